@@ -1,0 +1,47 @@
+// Package rig holds the settings that only this module's tests change: the
+// file system, and sizes small enough to reach every code path in a few records.
+package rig
+
+import (
+	"cmp"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// Rig replaces defaults. A zero field keeps its default, as does a nil *Rig.
+type Rig struct {
+	FS vfs.FS
+	// Inline does sealing, snapshots and merges in the goroutine that commits,
+	// so that one seed gives one order of disk operations.
+	Inline bool
+
+	SegmentBytes int64 // a segment of this size is rolled
+	FrameBytes   int   // a sealed frame holds about this much text
+	ReserveBytes int   // how far a busy writer fills ahead
+
+	SnapshotEvery   uint64 // a tail of this many records starts a snapshot
+	SnapshotAtClose uint64 // closing leaves a shorter tail than this
+	MaxTail         uint64 // commits wait for a snapshot at this tail
+	SmallLayerBytes int64  // layers below this are merged while taking a snapshot
+	CachedEntries   int    // state kept in memory although a snapshot holds it
+}
+
+// Resolve returns r with its defaults filled in.
+func (r *Rig) Resolve() Rig {
+	var v Rig
+	if r != nil {
+		v = *r
+	}
+	if v.FS == nil {
+		v.FS = vfs.OS{}
+	}
+	v.SegmentBytes = cmp.Or(v.SegmentBytes, 16<<20)
+	v.FrameBytes = cmp.Or(v.FrameBytes, 64<<10)
+	v.ReserveBytes = cmp.Or(v.ReserveBytes, 256<<10)
+	v.SnapshotEvery = cmp.Or(v.SnapshotEvery, 8192)
+	v.SnapshotAtClose = cmp.Or(v.SnapshotAtClose, 128)
+	v.MaxTail = cmp.Or(v.MaxTail, 65536)
+	v.SmallLayerBytes = cmp.Or(v.SmallLayerBytes, 1<<20)
+	v.CachedEntries = cmp.Or(v.CachedEntries, 1<<17)
+	return v
+}

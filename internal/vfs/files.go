@@ -1,0 +1,85 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+)
+
+// ReadFile returns a file's content, or its first limit bytes.
+func ReadFile(fsys FS, name string, limit int64) ([]byte, error) {
+	f, err := fsys.Open(name, Read)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return nil, err
+	}
+	return ReadUpTo(f, make([]byte, min(size, limit)), 0)
+}
+
+// ReadUpTo fills buf from off and returns the part that the file reaches.
+func ReadUpTo(f io.ReaderAt, buf []byte, off int64) ([]byte, error) {
+	n, err := f.ReadAt(buf, off)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buf[:n], err
+}
+
+// WriteSynced creates or replaces a file with what fill writes, and syncs it.
+// The caller makes the name durable. A failure leaves no file.
+func WriteSynced(fsys FS, name string, fill func(io.Writer) error) error {
+	f, err := fsys.Open(name, Replace)
+	if err != nil {
+		return err
+	}
+	if err = fill(io.NewOffsetWriter(f, 0)); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		_ = fsys.Remove(name)
+	}
+	return err
+}
+
+// Bytes returns a fill function for WriteSynced that writes content.
+func Bytes(content []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	}
+}
+
+// EnsureDir creates dir and any missing parent, and makes their names durable.
+// It syncs the parent even if dir exists, since its creator may have died first.
+func EnsureDir(fsys FS, dir string) error {
+	parent := filepath.Dir(dir)
+	err := fsys.Mkdir(dir)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err = EnsureDir(fsys, parent); err == nil {
+			err = fsys.Mkdir(dir)
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	existed := err != nil
+	if err = fsys.SyncDir(parent); existed && errors.Is(err, fs.ErrPermission) {
+		return nil // Somebody else provided dir, in a parent that we cannot read.
+	}
+	return err
+}
+
+// Size returns the size of a named file.
+func Size(fsys FS, name string) (int64, error) {
+	f, err := fsys.Open(name, Read)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	return f.Size()
+}

@@ -1,0 +1,72 @@
+package vfs
+
+import (
+	"io/fs"
+	"os"
+
+	"github.com/fsnotify/fsnotify"
+	"github.com/gofrs/flock"
+)
+
+// OS is the operating system's file system.
+type OS struct{}
+
+var openFlags = [...]int{
+	Read:    os.O_RDONLY,
+	Write:   os.O_RDWR,
+	Ensure:  os.O_RDWR | os.O_CREATE,
+	Replace: os.O_RDWR | os.O_CREATE | os.O_TRUNC,
+}
+
+func irregular(name string) error {
+	return &fs.PathError{Op: "open", Path: name, Err: ErrIrregular}
+}
+
+// Mkdir implements FS.
+func (OS) Mkdir(name string) error { return os.Mkdir(name, 0o700) }
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+// Remove implements FS.
+func (OS) Remove(name string) error { return os.Remove(name) }
+
+// TryLock implements FS.
+func (o OS) TryLock(name string) (func(), error) {
+	// flock follows symlinks and would wait on a pipe, so Open looks first.
+	f, err := o.Open(name, Ensure)
+	if err != nil {
+		return nil, err
+	}
+	_ = f.Close()
+	l := flock.New(name)
+	held, err := l.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !held {
+		return nil, ErrBusy
+	}
+	return func() { _ = l.Unlock() }, nil
+}
+
+// Watch implements FS.
+func (OS) Watch(name string, changed func()) (func(), error) {
+	w, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Add(name); err != nil {
+		_ = w.Close()
+		return nil, err
+	}
+	go func() {
+		for open := true; open; changed() {
+			select {
+			case _, open = <-w.Events:
+			case _, open = <-w.Errors: // An overflow means that something changed.
+			}
+		}
+	}()
+	return func() { _ = w.Close() }, nil
+}

@@ -1,0 +1,195 @@
+//go:build unix
+
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// file is a bare descriptor. os.File has no fdatasync, and spends system calls
+// at each open on a poller that regular files cannot use. Its owner must not
+// close it while another goroutine uses it.
+type file struct {
+	fd     int
+	name   string
+	closed atomic.Bool
+}
+
+// uninterrupted repeats a system call that a signal cut short.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+func open(name string, flags int) (*file, error) {
+	var fd int
+	err := uninterrupted(func() (err error) {
+		// O_NONBLOCK keeps the open of a pipe from waiting for its other end.
+		fd, err = unix.Open(name, flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0o600)
+		return err
+	})
+	switch {
+	case err == nil:
+		return &file{fd: fd, name: name}, nil
+	case errors.Is(err, unix.ELOOP), errors.Is(err, unix.EISDIR), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ENXIO):
+		return nil, irregular(name)
+	}
+	return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+}
+
+func openRegular(name string, mode Mode) (*file, error) {
+	f, err := open(name, openFlags[mode]|unix.O_NOFOLLOW)
+	if err != nil {
+		return nil, err
+	}
+	var st unix.Stat_t
+	if err = f.fail("stat", unix.Fstat(f.fd, &st)); err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = irregular(name)
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Open implements FS.
+func (OS) Open(name string, mode Mode) (File, error) {
+	f, err := openRegular(name, mode)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// List implements FS.
+func (OS) List(dir string) ([]string, error) {
+	f, err := open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	var names []string
+	buf := make([]byte, 4096)
+	for {
+		var n int
+		err := uninterrupted(func() (err error) { n, err = unix.ReadDirent(f.fd, buf); return err })
+		if err != nil || n <= 0 {
+			return names, f.fail("list", err)
+		}
+		_, _, names = unix.ParseDirent(buf[:n], -1, names)
+	}
+}
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error {
+	f, err := open(dir, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.fail("sync", uninterrupted(func() error { return syncAll(f.fd) }))
+}
+
+func (f *file) fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: f.name, Err: err}
+}
+
+func (f *file) ReadAt(p []byte, off int64) (done int, err error) {
+	for done < len(p) {
+		n, err := unix.Pread(f.fd, p[done:], off+int64(done))
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return done, f.fail("read", err)
+		case n == 0:
+			return done, io.EOF
+		default:
+			done += n
+		}
+	}
+	return done, nil
+}
+
+func (f *file) WriteAt(p []byte, off int64) (done int, err error) {
+	for done < len(p) {
+		n, err := unix.Pwrite(f.fd, p[done:], off+int64(done))
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return done, f.fail("write", err)
+		case n == 0:
+			return done, f.fail("write", io.ErrShortWrite)
+		default:
+			done += n
+		}
+	}
+	return done, nil
+}
+
+// Size seeks, because a stat makes Linux give the next write a fresh
+// timestamp, which the next sync has to pay for.
+func (f *file) Size() (int64, error) {
+	size, err := unix.Seek(f.fd, 0, io.SeekEnd)
+	return size, f.fail("seek", err)
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.fail("truncate", uninterrupted(func() error { return unix.Ftruncate(f.fd, size) }))
+}
+
+func (f *file) Sync() error {
+	err := uninterrupted(func() error { return syncData(f.fd) })
+	if errors.Is(err, unix.EROFS) || errors.Is(err, unix.EINVAL) {
+		// ext4 also answers EROFS after it has failed. Only a descriptor that
+		// cannot have written may take the answer for read-only media.
+		flags, ferr := unix.FcntlInt(uintptr(f.fd), unix.F_GETFL, 0)
+		if ferr == nil && flags&unix.O_ACCMODE == unix.O_RDONLY {
+			return nil
+		}
+	}
+	return f.fail("sync", err)
+}
+
+func (f *file) Close() error {
+	if f.closed.Swap(true) {
+		return f.fail("close", fs.ErrClosed)
+	}
+	return f.fail("close", unix.Close(f.fd))
+}
+
+// OpenLock implements FS. It calls flock(2) on a descriptor that stays open:
+// gofrs/flock opens and closes the file each time, twice per commit.
+func (OS) OpenLock(name string) (Lock, error) {
+	f, err := openRegular(name, Write)
+	if err != nil {
+		return nil, err
+	}
+	return &boundedLock{raw: f}, nil
+}
+
+func (f *file) flock(how int) error {
+	return uninterrupted(func() error { return unix.Flock(f.fd, how) })
+}
+
+func (f *file) TryLock() (bool, error) {
+	err := f.flock(unix.LOCK_EX | unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, f.fail("lock", err)
+}
+
+func (f *file) Lock() error   { return f.fail("lock", f.flock(unix.LOCK_EX)) }
+func (f *file) Unlock() error { return f.fail("unlock", f.flock(unix.LOCK_UN)) }

@@ -1,0 +1,11 @@
+package vfs
+
+import "golang.org/x/sys/unix"
+
+func syncData(fd int) error { return syncAll(fd) }
+
+// syncAll uses F_FULLFSYNC, since fsync on macOS leaves data in the drive's cache.
+func syncAll(fd int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_FULLFSYNC, 0)
+	return err
+}
