@@ -1,0 +1,184 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+const metaTempName = "meta.json.tmp"
+
+// created is the content of meta.json, and the data of the first record.
+type created struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+}
+
+// Create makes a journal in a directory that is missing or empty, and opens
+// it. Of several callers at once, one succeeds and the others get ErrExists.
+// An empty id gives a new UUID.
+func Create(ctx context.Context, path, id string, opts Options) (*Dir, error) {
+	if id == "" {
+		fresh, err := uuid.NewV7()
+		if err != nil {
+			return nil, err
+		}
+		id = fresh.String()
+	} else if !validID(id) {
+		return nil, fmt.Errorf("journal id %q is not a UUID in its usual form", id)
+	}
+	if err := create(ctx, opts.Rig.Resolve().FS, path, id, opts.resolve()); err != nil {
+		return nil, err
+	}
+	return Open(path, opts)
+}
+
+func validID(id string) bool { return len(id) == idLen && uuid.Validate(id) == nil }
+
+func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) error {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	if err := vfs.EnsureDir(fsys, abs); err != nil {
+		return err
+	}
+	// The first look keeps our lock file out of other people's directories.
+	if err := checkUnused(fsys, path); err != nil {
+		return err
+	}
+	f, err := fsys.Open(filepath.Join(path, lockName), vfs.Ensure)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	lock, err := fsys.OpenLock(filepath.Join(path, lockName))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := acquire(ctx, lock, path, opts.LockTimeout); err != nil {
+		return err
+	}
+	defer lock.Release()
+	if err := checkUnused(fsys, path); err != nil {
+		return err
+	}
+	// Written now, so that raising the counter never needs a new disk block.
+	if _, err := f.WriteAt(make([]byte, 8), 0); err != nil {
+		return err
+	}
+	return populate(fsys, path, id, opts)
+}
+
+// checkUnused accepts an empty directory, or what an interrupted Create left.
+func checkUnused(fsys vfs.FS, path string) error {
+	names, err := fsys.List(path + string(filepath.Separator) + ".") // The journal itself may be a symlink.
+	if err != nil {
+		return err
+	}
+	if slices.Contains(names, metaName) {
+		return fmt.Errorf("%w at %s", ErrExists, path)
+	}
+	ours := []string{lockName, lockName + ".lock", headName, logName, metaTempName, "lost+found"}
+	for _, name := range names {
+		// Create makes the lock first, so without one these are someone else's.
+		if !slices.Contains(ours, name) || name != "lost+found" && !slices.Contains(names, lockName) {
+			if err := checkMetaLost(fsys, path); err != nil {
+				return err
+			}
+			return fmt.Errorf("%w: %s holds %q; give a new or empty directory", ErrNotEmpty, path, name)
+		}
+	}
+	return checkMetaLost(fsys, path)
+}
+
+// checkMetaLost tells a journal that has lost its meta.json from a Create that
+// never finished: that has written at most one record.
+func checkMetaLost(fsys vfs.FS, path string) error {
+	sh := shelf{fs: fsys, dir: filepath.Join(path, logName)}
+	names, _, err := sh.files()
+	if err != nil || len(names) == 0 {
+		return nil //nolint:nilerr // Whatever is there, it is no log.
+	}
+	if len(names) == 1 && names[0] == (segmentName{first: 1}) {
+		text, err := vfs.ReadFile(fsys, sh.path(names[0]), probeSize)
+		if _, rest, _ := bytes.Cut(text, []byte("\n")); err != nil || len(rest) == 0 {
+			return err
+		}
+	}
+	meta := filepath.Join(path, metaName)
+	if _, err := vfs.ReadFile(fsys, meta, 0); err == nil {
+		return fmt.Errorf("%w at %s", ErrExists, path) // It was created while we looked.
+	}
+	return &CorruptError{File: meta, Reason: "the file is missing; it holds the data object of the log's first record"}
+}
+
+// populate writes meta.json last: a journal exists from the moment it appears.
+func populate(fsys vfs.FS, path, id string, opts Options) error {
+	meta, err := json.Marshal(created{Format: format, ID: id})
+	if err != nil {
+		return err
+	}
+	var g Group
+	if err := g.Add([]Record{{Time: opts.Clock(), Stream: Stream, Type: TypeCreated, Actor: opts.Actor, Data: meta}}); err != nil {
+		return err
+	}
+	logDir := filepath.Join(path, logName)
+	if err := fsys.Mkdir(logDir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	for _, file := range []struct {
+		path    string
+		content []byte
+	}{
+		{filepath.Join(logDir, segmentName{first: 1}.String()), g.Bytes()},
+		{filepath.Join(path, headName), appendHead(nil, id, g.End())},
+		{filepath.Join(path, metaTempName), append(meta, '\n')},
+	} {
+		if err := vfs.WriteSynced(fsys, file.path, vfs.Bytes(file.content)); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(fsys.SyncDir(logDir), fsys.SyncDir(path)); err != nil {
+		return err
+	}
+	if err := fsys.Rename(filepath.Join(path, metaTempName), filepath.Join(path, metaName)); err != nil {
+		return err
+	}
+	return fsys.SyncDir(path)
+}
+
+func readMeta(fsys vfs.FS, path string) (id string, err error) {
+	name := filepath.Join(path, metaName)
+	text, err := vfs.ReadFile(fsys, name, probeSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = checkMetaLost(fsys, path); errors.Is(err, ErrExists) {
+			return readMeta(fsys, path)
+		} else if err == nil {
+			err = fmt.Errorf("%w at %s", ErrNoJournal, path)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	var meta created
+	err = json.Unmarshal(text, &meta)
+	if meta.Format > format {
+		return "", fmt.Errorf("%w: %s has format %d and this release reads format %d; install a newer release",
+			ErrTooNew, name, meta.Format, format)
+	}
+	if err != nil || meta.Format != format || !validID(meta.ID) {
+		return "", &CorruptError{File: name, Reason: "it should hold the data object of the log's first record"}
+	}
+	return meta.ID, nil
+}

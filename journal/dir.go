@@ -1,0 +1,280 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/rig"
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// Names in a journal's directory.
+const (
+	metaName       = "meta.json"
+	lockName       = "lock"
+	headName       = "head"
+	logName        = "log"
+	quarantineName = "quarantine"
+	sealLockName   = "seal.lock"
+)
+
+// Options adjusts a Dir. The zero value is ready for use.
+type Options struct {
+	// Actor signs the log's own records. The default is "journal".
+	Actor string
+	// LockTimeout bounds a writer's wait for its turn. The default is 30 s.
+	LockTimeout time.Duration
+	// Clock gives records their time. The default is time.Now.
+	Clock func() time.Time
+	// Warn hears, from any goroutine, of trouble that fails no call, such as a
+	// torn tail that was repaired or a segment that could not be sealed.
+	Warn func(error)
+	// Rig is for this module's own tests.
+	Rig *rig.Rig
+}
+
+func (o Options) resolve() Options {
+	o.Actor = cmp.Or(o.Actor, "journal")
+	o.LockTimeout = cmp.Or(o.LockTimeout, 30*time.Second)
+	if o.Clock == nil {
+		o.Clock = time.Now
+	}
+	if o.Warn == nil {
+		o.Warn = func(error) {}
+	}
+	return o
+}
+
+// Dir is a Log in a directory. Until its first Begin it takes no lock and
+// changes nothing, so it can read a read-only copy.
+type Dir struct {
+	path  string
+	id    string
+	opts  Options
+	rig   rig.Rig
+	fs    vfs.FS
+	shelf shelf
+
+	turn   chan struct{} // holds a token while a goroutine uses writer
+	writer *writer
+	sealer sealer
+	bell   bell
+
+	mu      sync.Mutex
+	signals *signals // nil until the end has been found
+	layout  uint64
+	durable mark
+	writing bool  // a Tx is open, and will move durable itself
+	failure error // why nothing works any more
+}
+
+var _ Log = (*Dir)(nil)
+
+// Open opens the journal in a directory. It reads only meta.json, so damage to
+// the log is reported by the call that meets it.
+func Open(path string, opts Options) (*Dir, error) {
+	d := &Dir{path: path, opts: opts.resolve(), rig: opts.Rig.Resolve(), turn: make(chan struct{}, 1)}
+	d.fs = d.rig.FS
+	d.shelf.fs, d.shelf.dir = d.fs, filepath.Join(path, logName)
+	var err error
+	if d.id, err = readMeta(d.fs, path); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// ID implements Log.
+func (d *Dir) ID() string { return d.id }
+
+// Head implements Log. When nothing has changed it costs three small reads.
+func (d *Dir) Head(ctx context.Context) (Position, error) { return d.head(ctx, false) }
+
+// head with afresh set trusts no open file, and so notices a replaced journal.
+func (d *Dir) head(ctx context.Context, afresh bool) (Position, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.failure != nil {
+		return Position{}, d.failure
+	}
+	if d.signals != nil && !afresh {
+		if done, err := d.catchUp(ctx); done || err != nil {
+			return d.durable.Position, err
+		}
+	}
+	err := d.shelf.lookAgain(func() error { return d.reload(ctx) })
+	return d.durable.Position, err
+}
+
+// catchUp reads on from the known end. It reports false if that cannot be trusted.
+func (d *Dir) catchUp(ctx context.Context) (bool, error) {
+	layout, err := d.signals.layout()
+	if err != nil || layout != d.layout {
+		return false, err
+	}
+	head, err := d.signals.witness()
+	if err != nil {
+		return false, err
+	}
+	if d.writing && head.Seq != 0 && head.Seq <= d.durable.Seq {
+		return true, nil
+	}
+	end, _, err := d.extend(ctx, d.durable)
+	if err != nil || end.Seq < head.Seq {
+		return false, err
+	}
+	return true, d.show(end, head)
+}
+
+func (d *Dir) reload(ctx context.Context) error {
+	d.signals.close()
+	d.signals = nil
+	signals, err := d.openSignals(vfs.Read)
+	if err != nil {
+		return err
+	}
+	if err := d.reloadWith(ctx, signals); err != nil {
+		signals.close()
+		return err
+	}
+	d.signals = signals
+	return nil
+}
+
+// reloadWith reads head before the log, so the log that it sees reaches head.
+func (d *Dir) reloadWith(ctx context.Context, signals *signals) (err error) {
+	if d.layout, err = signals.layout(); err != nil {
+		return err
+	}
+	head, err := signals.witness()
+	if err != nil {
+		return err
+	}
+	end, err := d.findEnding(ctx, head)
+	if err != nil {
+		return err
+	}
+	if d.durable.Seq != 0 && d.durable.Position != end.Position {
+		if _, err := d.shelf.find(ctx, d.durable.Position, end.Seq); err != nil {
+			return err
+		}
+	}
+	return d.show(end.mark, head)
+}
+
+// show makes end the durable end. Batches above head may be only in the page
+// cache, as when their writer was killed before its sync, so it syncs them.
+func (d *Dir) show(end mark, head Position) error {
+	if end.Seq > max(head.Seq, d.durable.Seq) {
+		s, _, err := d.shelf.holding(end.segment)
+		if err != nil {
+			return err
+		}
+		defer s.release()
+		if err := s.file.Sync(); err != nil {
+			d.failure = syncFailed(err)
+			return d.failure
+		}
+	}
+	d.durable = end
+	d.shelf.remember(end)
+	return nil
+}
+
+// syncFailed is final for a handle. The kernel has marked the pages clean, so
+// a second sync would succeed without writing them.
+func syncFailed(err error) error {
+	return fmt.Errorf("%w: the disk failed to confirm a write (%w); check the disk, then open the journal again", ErrOutcomeUnknown, err)
+}
+
+// reach returns a durable seq, which is at least seq if the log has got there.
+func (d *Dir) reach(ctx context.Context, seq uint64) (uint64, error) {
+	d.mu.Lock()
+	known, err := d.durable.Seq, d.failure
+	d.mu.Unlock()
+	if err != nil || known >= max(seq, 1) {
+		return known, err
+	}
+	head, err := d.Head(ctx)
+	return head.Seq, err
+}
+
+func noRecord(seq, last uint64) error {
+	return fmt.Errorf("%w: asked for seq %d, and the log holds 1 to %d", ErrNoRecord, seq, last)
+}
+
+// Scan implements Log. A long scan decompresses and hashes on several cores.
+func (d *Dir) Scan(ctx context.Context, after Position, to uint64, visit func(*Record) error) error {
+	last, err := d.reach(ctx, max(after.Seq, to))
+	if err != nil {
+		return err
+	}
+	if to > last && after.Seq <= last {
+		return noRecord(to, last)
+	}
+	return d.shelf.scan(ctx, after, to, last, visit)
+}
+
+// Record implements Log. It costs one frame of a sealed segment, or a few
+// small reads of a plain one.
+func (d *Dir) Record(ctx context.Context, seq uint64) (record Record, err error) {
+	last, err := d.reach(ctx, seq)
+	if err != nil {
+		return record, err
+	}
+	if seq == 0 || seq > last {
+		return record, noRecord(seq, last)
+	}
+	err = d.shelf.lookAgain(func() error {
+		_, err := d.shelf.check(ctx, seq, last, func(r *Record) error {
+			record = r.Clone()
+			return nil
+		})
+		return err
+	})
+	return record, err
+}
+
+// Close implements Log. A writer finishes sealing, and trims the reserve so
+// that the journal at rest is plain JSONL.
+func (d *Dir) Close() error {
+	d.sealer.stop()
+	d.turn <- struct{}{}
+	defer func() { <-d.turn }()
+	if d.writer != nil {
+		if d.failed() == nil {
+			d.writer.trim()
+		}
+		d.writer.close()
+		d.writer = nil
+	}
+	d.mu.Lock()
+	if !errors.Is(d.failure, ErrClosed) {
+		d.failure = ErrClosed
+		d.signals.close()
+	}
+	d.mu.Unlock()
+	d.bell.close()
+	d.shelf.close()
+	return nil
+}
+
+func (d *Dir) failed() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.failure
+}
+
+// fail ends the handle's life after a failed sync.
+func (d *Dir) fail(err error) error {
+	err = syncFailed(err)
+	d.mu.Lock()
+	d.failure = err
+	d.mu.Unlock()
+	d.bell.ring()
+	return err
+}

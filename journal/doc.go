@@ -1,0 +1,21 @@
+// Package journal keeps an append-only, hash-chained log of JSON records.
+// It knows nothing of what the records mean; package engine does.
+//
+// A [Record] is one line of compact JSON:
+//
+//	{"seq":3,"time":"2026-12-25T10:00:09.500000Z","stream":"task/t1","rev":2,"after":2,
+//	 "type":"task.moved","actor":"builder","data":{…},"body":{…},"hash":"0292…"}
+//
+// Its hash is the SHA-256 of the previous record's hash in hex, the line up to
+// the end of data, and the hex SHA-256 of body if there is one. So a body can
+// be replaced by its digest without breaking the chain.
+//
+// A [Log] stores records. [Dir] is the Log that lives in a directory, shared
+// by any number of processes with no daemon. A writer calls [Log.Begin], reads
+// what others have added, puts atomic batches in a [Group], and commits it
+// with one write and one sync. Readers take no lock and see only whole,
+// durable batches. [Follow] keeps reading as the log grows.
+//
+// docs/format.md specifies the files, and docs/guarantees.md the rules that
+// keep them whole.
+package journal

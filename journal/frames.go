@@ -1,0 +1,192 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// A sealed segment is a run of zstd frames, each of whole lines, and then one
+// skippable frame that indexes them. Integers are little-endian.
+//
+//	magic u32, size u32
+//	for each frame: first seq u64, packed size u32, text size u32, XXH64 of the packed bytes u64
+//	frame count u32, XXH64 of all the above u64
+const (
+	indexMagic   = 0x184D2A5A
+	indexHeader  = 8
+	indexEntry   = 24
+	indexTrailer = 12
+	maxFrameText = MaxRecordBytes + 1<<20
+)
+
+var le = binary.LittleEndian
+
+// frame places one zstd frame. It ends where the next one starts.
+type frame struct {
+	lineStart
+	packedAt int64
+	sum      uint64
+}
+
+type frameText struct {
+	index int
+	text  []byte
+}
+
+// decoder is made on first use, since most commands read no sealed record. The
+// index's checksum covers more than a frame's own, which is for other tools.
+var decoder = sync.OnceValue(func() *zstd.Decoder {
+	d, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true),
+		zstd.WithDecoderMaxMemory(2*maxFrameText), zstd.IgnoreChecksum(true))
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return d
+})
+
+func (s *segment) loadIndex() error {
+	size, err := s.file.Size()
+	if err != nil {
+		return err
+	}
+	bad := s.damage(mark{Position: Position{Seq: s.first - 1}},
+		malformed("the frame index at the end of the file is damaged or missing"))
+	var trailer [indexTrailer]byte
+	if size < indexHeader+indexTrailer {
+		return bad
+	}
+	if _, err := s.file.ReadAt(trailer[:], size-indexTrailer); err != nil {
+		return err
+	}
+	count := int64(le.Uint32(trailer[:]))
+	start := size - indexTrailer - count*indexEntry - indexHeader
+	if start < 0 || count == 0 {
+		return bad
+	}
+	index := make([]byte, size-start)
+	if _, err := s.file.ReadAt(index, start); err != nil {
+		return err
+	}
+	if xxhash.Sum64(index[:len(index)-8]) != le.Uint64(trailer[4:]) ||
+		le.Uint32(index) != indexMagic || int(le.Uint32(index[4:])) != len(index)-indexHeader {
+		return bad
+	}
+	s.frames = make([]frame, count+1)
+	for i := range count {
+		entry, f, next := index[indexHeader+i*indexEntry:], &s.frames[i], &s.frames[i+1]
+		packed, text := int64(le.Uint32(entry[8:])), int64(le.Uint32(entry[12:]))
+		if text == 0 || text > maxFrameText || packed > 2*maxFrameText {
+			return bad
+		}
+		f.seq, f.sum = le.Uint64(entry), le.Uint64(entry[16:])
+		next.packedAt, next.offset = f.packedAt+packed, f.offset+text
+	}
+	if s.frames[count].packedAt != start || s.frames[0].seq != s.first {
+		return bad
+	}
+	return nil
+}
+
+func (s *segment) frameNear(seq uint64) lineStart {
+	i := sort.Search(len(s.frames)-1, func(i int) bool { return s.frames[i].seq > seq })
+	if i == 0 || s.frames[i-1].seq > seq {
+		return s.frames[0].lineStart
+	}
+	return s.frames[i-1].lineStart
+}
+
+// frameAt returns the index of the frame that holds offset, or -1.
+func (s *segment) frameAt(offset int64) int {
+	i := sort.Search(len(s.frames), func(i int) bool { return s.frames[i].offset > offset })
+	if i == len(s.frames) {
+		return -1
+	}
+	return i - 1
+}
+
+// unpack decompresses frame i into text's memory, reading through *scratch.
+func (s *segment) unpack(i int, text []byte, scratch *[]byte) ([]byte, error) {
+	f, next := s.frames[i], s.frames[i+1]
+	size, want := int(next.packedAt-f.packedAt), int(next.offset-f.offset)
+	*scratch = slices.Grow((*scratch)[:0], size)
+	packed, err := vfs.ReadUpTo(s.file, (*scratch)[:size], f.packedAt)
+	if err != nil {
+		return nil, err
+	}
+	if xxhash.Sum64(packed) != f.sum {
+		return nil, malformed("the compressed frame that holds the next record fails its checksum")
+	}
+	// Spare capacity lets the decoder copy in whole words.
+	text, err = decoder().DecodeAll(packed, slices.Grow(text[:0], want+64))
+	if err != nil || len(text) != want || text[want-1] != '\n' {
+		return nil, malformed("the compressed frame that holds the next record is not what the index says")
+	}
+	return text, nil
+}
+
+// cachedLines returns the text from offset to the end of its frame.
+func (s *segment) cachedLines(offset int64) ([]byte, error) {
+	i := s.frameAt(offset)
+	if i < 0 {
+		return nil, nil
+	}
+	f := s.recent.Load()
+	if f == nil || f.index != i {
+		text, err := s.unpack(i, nil, new([]byte))
+		if err != nil {
+			return nil, err
+		}
+		if f = (&frameText{i, text}); len(text) <= 1<<20 {
+			s.recent.Store(f)
+		}
+	}
+	return f.text[offset-s.frames[i].offset:], nil
+}
+
+// packer writes a sealed segment.
+type packer struct {
+	out     io.Writer
+	encoder *zstd.Encoder
+	index   []byte
+
+	packed, check []byte
+}
+
+func newPacker(out io.Writer) (*packer, error) {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<17))
+	return &packer{out: out, encoder: encoder, index: make([]byte, indexHeader)}, err
+}
+
+// add writes whole lines as one frame. It decompresses the frame again first,
+// because the frame is about to become the only copy.
+func (p *packer) add(text []byte) (err error) {
+	p.packed = p.encoder.EncodeAll(text, p.packed[:0])
+	p.check, err = decoder().DecodeAll(p.packed, slices.Grow(p.check[:0], len(text)+64))
+	if err != nil || !bytes.Equal(p.check, text) {
+		return malformed("a compressed frame does not give back its text")
+	}
+	p.index = le.AppendUint64(p.index, statedSeq(text))
+	p.index = le.AppendUint32(le.AppendUint32(p.index, uint32(len(p.packed))), uint32(len(text)))
+	p.index = le.AppendUint64(p.index, xxhash.Sum64(p.packed))
+	_, err = p.out.Write(p.packed)
+	return err
+}
+
+func (p *packer) finish() error {
+	entries := len(p.index) - indexHeader
+	le.PutUint32(p.index, indexMagic)
+	le.PutUint32(p.index[4:], uint32(entries+indexTrailer))
+	p.index = le.AppendUint32(p.index, uint32(entries/indexEntry))
+	_, err := p.out.Write(le.AppendUint64(p.index, xxhash.Sum64(p.index)))
+	return err
+}

@@ -1,0 +1,99 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// Condition describes a journal's files, apart from the records in them.
+type Condition struct {
+	Segments int   // files in the log
+	Bytes    int64 // their size on disk
+	// Faults are signs of damage or tampering that do not stop reading.
+	Faults []string
+	// Notes are harmless, but worth a look.
+	Notes []string
+}
+
+// Inspect reports on the journal's files without reading the whole log.
+func (d *Dir) Inspect(ctx context.Context) (c Condition, err error) {
+	if err := d.failed(); err != nil {
+		return c, err
+	}
+	if err := d.shelf.lookAgain(func() error { c = Condition{}; return d.inspectEnd(ctx, &c) }); err != nil {
+		return c, err
+	}
+	if err := d.inspectSegments(&c); err != nil {
+		return c, err
+	}
+	dir := filepath.Join(d.path, quarantineName)
+	saved, err := d.fs.List(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return c, err
+	}
+	if len(saved) > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("%s holds %d file(s) of bytes that were cut from the log", dir, len(saved)))
+	}
+	return c, nil
+}
+
+func (d *Dir) inspectEnd(ctx context.Context, c *Condition) error {
+	signals, err := d.openSignals(vfs.Read)
+	if err != nil {
+		return err
+	}
+	defer signals.close()
+	head, err := signals.witness()
+	if err != nil {
+		return err
+	}
+	end, err := d.findEnding(ctx, head)
+	if err != nil {
+		return err
+	}
+	if head.Seq == 0 {
+		c.Faults = append(c.Faults, fmt.Sprintf(
+			"%s is missing or damaged, so records cut from the end of the log would go unnoticed; the next write restores it", signals.headPath))
+	}
+	if end.torn > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf(
+			"%d bytes after seq %d are a write that has not finished; if its writer died, the next write moves them to %s/",
+			end.torn, end.Seq, quarantineName))
+	}
+	return nil
+}
+
+// inspectSegments ignores a file that a sealer removes while it looks.
+func (d *Dir) inspectSegments(c *Condition) error {
+	names, others, err := d.shelf.files()
+	if err != nil {
+		return err
+	}
+	for _, name := range others {
+		if name != sealTemp {
+			c.Notes = append(c.Notes, fmt.Sprintf("%s is not a segment and is ignored", filepath.Join(d.shelf.dir, name)))
+		}
+	}
+	for i, n := range names {
+		if i > 0 && names[i-1].first == n.first {
+			if i == len(names)-1 {
+				c.Faults = append(c.Faults, fmt.Sprintf("%s is a copy of the active segment; move it out of the journal", d.shelf.path(n)))
+			} else if err := d.compareTwins(names[i-1]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				c.Faults = append(c.Faults, err.Error())
+			}
+		}
+		size, err := vfs.Size(d.fs, d.shelf.path(n))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		c.Segments, c.Bytes = c.Segments+1, c.Bytes+size
+	}
+	return nil
+}

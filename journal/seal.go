@@ -1,0 +1,209 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sync"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// sealTemp starts with a dot, so that the shell's log/* never matches it.
+const sealTemp = ".sealing"
+
+// sealer runs at most one sealing goroutine for a handle.
+type sealer struct {
+	mu      sync.Mutex
+	running bool
+	again   bool
+	stopped bool
+	wg      sync.WaitGroup
+}
+
+func (s *sealer) start(d *Dir) {
+	s.mu.Lock()
+	idle := !s.running && !s.stopped
+	if s.again = true; idle {
+		s.running = true
+		s.wg.Add(1)
+	}
+	s.mu.Unlock()
+	if idle && d.rig.Inline {
+		s.run(d)
+	} else if idle {
+		go s.run(d)
+	}
+}
+
+func (s *sealer) run(d *Dir) {
+	defer s.wg.Done()
+	for s.take() {
+		if err := d.sealAll(); err != nil {
+			d.opts.Warn(fmt.Errorf("a finished segment stays uncompressed for now: %w", err))
+		}
+	}
+}
+
+func (s *sealer) take() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running, s.again = s.again, false
+	return s.running
+}
+
+func (s *sealer) stop() {
+	s.mu.Lock()
+	s.stopped = true
+	s.mu.Unlock()
+	s.wg.Wait()
+}
+
+// sealAll seals every segment but the last. Whoever replaces a finished
+// segment holds seal.lock, so a seal's source cannot change under it. If the
+// lock is busy, its holder or the next writer does the work.
+func (d *Dir) sealAll() error {
+	release, err := d.fs.TryLock(filepath.Join(d.path, sealLockName))
+	if errors.Is(err, vfs.ErrBusy) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer release()
+	names, _, err := d.shelf.files()
+	for i, n := range names {
+		switch {
+		case n.sealed || n.first == names[len(names)-1].first || d.failed() != nil:
+		case names[i+1].first == n.first:
+			err = errors.Join(err, d.dropTwin(n))
+		default:
+			err = errors.Join(err, d.seal(n))
+		}
+	}
+	return err
+}
+
+func (d *Dir) seal(plain segmentName) error {
+	source, err := d.shelf.load(plain)
+	if err != nil {
+		return err
+	}
+	defer source.release()
+	temp := filepath.Join(d.shelf.dir, sealTemp)
+	if err := vfs.WriteSynced(d.fs, temp, func(out io.Writer) error { return d.pack(source, out) }); err != nil {
+		return fmt.Errorf("%s: %w", source.path, err)
+	}
+	if err := d.publish(temp, segmentName{plain.first, true}); err != nil {
+		_ = d.fs.Remove(temp)
+		return err
+	}
+	return d.removePlain(plain)
+}
+
+func (d *Dir) pack(source *segment, out io.Writer) error {
+	buffered := bufio.NewWriterSize(out, 256<<10)
+	p, err := newPacker(buffered)
+	if err != nil {
+		return err
+	}
+	var buf []byte
+	var offset int64
+	for {
+		text, err := source.lines(&buf, offset, d.rig.FrameBytes)
+		if err != nil {
+			return err
+		} else if len(text) == 0 {
+			break
+		}
+		if offset == 0 && statedSeq(text) != source.first {
+			return malformed("its first line is damaged; run verify")
+		}
+		if err := p.add(text); err != nil {
+			return err
+		}
+		offset += int64(len(text))
+	}
+	if end, err := source.contentEnd(offset); err != nil {
+		return err
+	} else if end > offset || offset == 0 {
+		return malformed("it does not end with a whole line; run verify")
+	}
+	if err := p.finish(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+// publish gives a synced file its name in the log, under the write lock.
+func (d *Dir) publish(temp string, name segmentName) error {
+	// The next segment's name must be durable first, or a power loss could
+	// leave this one last, and a writer appending to its plain twin.
+	if err := d.fs.SyncDir(d.shelf.dir); err != nil {
+		return err
+	}
+	if _, err := d.lock(context.Background()); err != nil {
+		return err
+	}
+	defer d.unlock()
+	signals, err := d.openSignals(vfs.Write)
+	if err != nil {
+		return err
+	}
+	defer signals.close()
+	if _, err := signals.raiseLayout(); err != nil {
+		return err
+	}
+	return d.fs.Rename(temp, d.shelf.path(name))
+}
+
+// removePlain removes a segment once its sealed twin's name is durable.
+func (d *Dir) removePlain(plain segmentName) error {
+	if err := d.fs.SyncDir(d.shelf.dir); err != nil {
+		return err
+	}
+	d.shelf.forget()
+	return d.fs.Remove(d.shelf.path(plain))
+}
+
+// dropTwin finishes a seal that a crash interrupted. A person with zstd may
+// also have made the twin, so it goes only if it says the same.
+func (d *Dir) dropTwin(plain segmentName) error {
+	if err := d.compareTwins(plain); err != nil {
+		return err
+	}
+	return d.removePlain(plain)
+}
+
+func (d *Dir) compareTwins(plain segmentName) error {
+	a, err := d.shelf.load(plain)
+	if err != nil {
+		return err
+	}
+	defer a.release()
+	b, err := d.shelf.load(segmentName{plain.first, true})
+	if err != nil {
+		return err
+	}
+	defer b.release()
+	for offset := int64(0); ; {
+		want, err := b.lines(nil, offset, 0)
+		if err != nil {
+			return fmt.Errorf("%s: %w", b.path, err)
+		}
+		got, err := vfs.ReadUpTo(a.file, make([]byte, max(len(want), 1)), offset)
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(got, want) {
+			return fmt.Errorf("%s differs from %s, which is the one in use; move it out of %s", a.path, b.segmentName, d.shelf.dir)
+		}
+		if len(want) == 0 {
+			return nil
+		}
+		offset += int64(len(want))
+	}
+}

@@ -1,0 +1,142 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// Begin implements Log. It takes the write lock, reads what other processes
+// have added, and repairs a torn tail.
+func (d *Dir) Begin(ctx context.Context) (Tx, error) {
+	w, err := d.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.catchUp(ctx); err != nil {
+		d.unlock()
+		return nil, err
+	}
+	d.mu.Lock()
+	d.writing = true
+	d.mu.Unlock()
+	return &tx{w: w}, nil
+}
+
+// lock excludes this process's other goroutines, and then other processes.
+func (d *Dir) lock(ctx context.Context) (*writer, error) {
+	wait := d.opts.LockTimeout
+	select {
+	case d.turn <- struct{}{}:
+	default:
+		start := time.Now()
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case d.turn <- struct{}{}:
+			wait -= time.Since(start)
+		case <-timer.C:
+			return nil, lockTimeout(d.path, wait)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	err := d.failed()
+	if err == nil && d.writer == nil {
+		d.writer, err = openWriter(d)
+	}
+	if err == nil {
+		err = acquire(ctx, d.writer.lock, d.path, wait)
+	}
+	if err != nil {
+		<-d.turn
+		return nil, err
+	}
+	return d.writer, nil
+}
+
+func (d *Dir) unlock() {
+	d.writer.lock.Release()
+	<-d.turn
+}
+
+func acquire(ctx context.Context, lock vfs.Lock, path string, wait time.Duration) error {
+	err := lock.Acquire(ctx, wait)
+	if errors.Is(err, vfs.ErrBusy) {
+		return lockTimeout(path, wait)
+	}
+	return err
+}
+
+func lockTimeout(path string, wait time.Duration) error {
+	return fmt.Errorf("%w: a live process has held %s for %v, and may be stopped or stuck. "+
+		"Nothing was written; resume or end that process (lslocks names it) and try again, but do not delete the file",
+		ErrLockTimeout, filepath.Join(path, lockName), wait.Round(time.Millisecond))
+}
+
+type tx struct {
+	w    *writer
+	done bool
+}
+
+func (t *tx) End() Position  { return t.w.end.Position }
+func (t *tx) Now() time.Time { return t.w.dir.opts.Clock() }
+
+func (t *tx) Scan(ctx context.Context, after Position, visit func(*Record) error) error {
+	end := t.End()
+	if after == end {
+		return nil
+	}
+	return t.w.dir.shelf.scan(ctx, after, end.Seq, end.Seq, visit)
+}
+
+// Commit writes under the lock and syncs after releasing it, so that other
+// processes write meanwhile and the disk serves them all with one flush.
+func (t *tx) Commit(g *Group) (Position, error) {
+	if t.done {
+		return Position{}, errors.New("journal: Commit after the turn has ended")
+	}
+	w := t.w
+	var err error
+	if g.Start() != t.End() {
+		err = errors.New("journal: the group does not start at the end of the log")
+	} else {
+		err = w.append(g)
+	}
+	w.lock.Release()
+	if syncErr := w.sync(); syncErr != nil {
+		err = syncErr
+	}
+	durable := w.durable.Position
+	t.finish()
+	return durable, err
+}
+
+func (t *tx) Abort() {
+	if !t.done {
+		t.w.lock.Release()
+		t.finish()
+	}
+}
+
+func (t *tx) finish() {
+	t.done = true
+	w, d := t.w, t.w.dir
+	d.mu.Lock()
+	d.writing = false
+	if w.durable.Seq > d.durable.Seq {
+		d.durable = w.durable
+	}
+	d.mu.Unlock()
+	due := w.sealDue
+	w.sealDue = false
+	<-d.turn
+	d.bell.ring()
+	if due {
+		d.sealer.start(d)
+	}
+}

@@ -1,0 +1,241 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+)
+
+// toEnd makes a walk go on until the log does not.
+const toEnd = math.MaxUint64
+
+// walker reads records in order and checks each against the one before.
+type walker struct {
+	shelf *shelf
+	at    mark // after the last record read
+	whole mark // after the last record that ended a batch
+	visit func(*Record) error
+	// refused is set when visit fails, so that its error is not taken for ours.
+	refused bool
+
+	parser parser
+	record Record
+	buf    []byte
+}
+
+func (sh *shelf) walker(from mark, visit func(*Record) error) *walker {
+	return &walker{shelf: sh, at: from, whole: from, visit: visit}
+}
+
+// walk reads through seq to, from one segment into the next. With toEnd it
+// stops without error where the last segment's lines stop.
+func (w *walker) walk(ctx context.Context, to uint64) error {
+	for w.at.Seq < to {
+		s, next, err := w.shelf.holding(w.at.segment)
+		if err != nil {
+			return err
+		}
+		if s.first != w.at.segment {
+			err = w.shelf.missing(w.at.segment)
+		} else if err = w.segment(ctx, s, to); err == nil && w.at.Seq < to && (next != 0 || to != toEnd) {
+			err = w.leave(s, next, to)
+		}
+		s.release()
+		if err != nil || next == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+// leave checks that s ends as a finished segment does, and steps into next.
+func (w *walker) leave(s *segment, next, to uint64) error {
+	end, err := s.contentEnd(w.at.offset)
+	switch {
+	case err != nil:
+		return err
+	case end > w.at.offset:
+		return s.damage(w.at, malformed("the line is not a record: it starts with a space"))
+	case next == 0:
+		return s.damage(w.at, fmt.Errorf("the log ends here, but seq %d was durable", to))
+	case next != w.at.Seq+1:
+		return s.damage(w.at, fmt.Errorf("the segment ends here, and the next one starts at seq %d", next))
+	case w.whole != w.at:
+		return s.damage(w.whole, malformed("the segment ends inside a batch"))
+	}
+	w.at.segment, w.at.offset = next, 0
+	w.whole = w.at
+	return nil
+}
+
+// segment reads s until its lines stop or seq to is read.
+func (w *walker) segment(ctx context.Context, s *segment, to uint64) error {
+	var ahead *readAhead
+	if to != toEnd && to-w.at.Seq > readAheadRecords {
+		ahead = startReadAhead(s, w.at.offset)
+		defer ahead.stop()
+	}
+	for size := probeSize / 2; w.at.Seq < to; size = min(size*2, chunkSize) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		var text []byte
+		var parsed []Record
+		var err error
+		if ahead != nil {
+			text, parsed, err = ahead.next()
+		} else {
+			text, err = s.lines(&w.buf, w.at.offset, size)
+		}
+		if m, ok := errors.AsType[malformed](err); ok {
+			return s.damage(w.at, m)
+		} else if err != nil || len(text) == 0 || text[0] == ' ' {
+			return err
+		}
+		if err := w.lines(s, text, parsed, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lines visits the records in text. parsed holds some that follow its first
+// line and are known to chain from it.
+func (w *walker) lines(s *segment, text []byte, parsed []Record, to uint64) error {
+	for i := -1; len(text) > 0 && w.at.Seq < to; i++ {
+		r := &w.record
+		if i >= 0 && i < len(parsed) {
+			r = &parsed[i]
+		} else if err := w.parser.next(r, text[:bytes.IndexByte(text, '\n')+1], w.at.Position); errors.Is(err, ErrTooNew) {
+			return err
+		} else if err != nil {
+			return s.damage(w.at, err)
+		}
+		next, more := mark{r.Position(), s.first, w.at.offset + int64(len(r.Line))}, r.More
+		text = text[len(r.Line):]
+		if w.visit != nil {
+			if err := w.visit(r); err != nil {
+				w.refused = true
+				return err
+			}
+		}
+		if w.at = next; !more {
+			w.whole = next
+		}
+	}
+	return nil
+}
+
+// seek returns the mark after record seq, with the hash that its line states.
+// last is a guess at the log's last seq.
+func (sh *shelf) seek(ctx context.Context, seq, last uint64) (mark, error) {
+	if seq == 0 {
+		return origin, nil
+	}
+	s, next, err := sh.holding(seq)
+	if err != nil {
+		return mark{}, err
+	}
+	if next != 0 {
+		last = next - 1
+	}
+	m, found, err := s.search(seq, last)
+	s.release()
+	if found || err != nil {
+		return m, err
+	}
+	return sh.plod(ctx, seq, nil)
+}
+
+// plod reaches record seq by checking every record before it in its segment,
+// so that damage on the way is placed exactly. It visits that record alone.
+func (sh *shelf) plod(ctx context.Context, seq uint64, visit func(*Record) error) (mark, error) {
+	s, _, err := sh.holding(seq)
+	if err != nil {
+		return mark{}, err
+	}
+	s.release()
+	start, err := sh.seek(ctx, s.first-1, seq)
+	if err != nil {
+		return mark{}, err
+	}
+	w := sh.walker(start, func(r *Record) error {
+		if r.Seq < seq || visit == nil {
+			return nil
+		}
+		return visit(r)
+	})
+	err = w.walk(ctx, seq)
+	return w.at, err
+}
+
+// check visits record seq, checked against the hash before it, and returns the
+// mark after it.
+func (sh *shelf) check(ctx context.Context, seq, last uint64, visit func(*Record) error) (mark, error) {
+	start, err := sh.seek(ctx, seq-1, last)
+	if err != nil {
+		return mark{}, err
+	}
+	w := sh.walker(start, visit)
+	if err = w.walk(ctx, seq); isCorrupt(err) {
+		return sh.plod(ctx, seq, visit)
+	}
+	return w.at, err
+}
+
+// looks is how often a reader tries before it reports damage. It holds no
+// lock, so it may have met a roll or a seal half done.
+const looks = 3
+
+// lookAgain repeats read, on a fresh view of the files, while it finds damage.
+func (sh *shelf) lookAgain(read func() error) error {
+	err := read()
+	for look := 1; look < looks && isCorrupt(err); look++ {
+		sh.forget()
+		err = read()
+	}
+	return err
+}
+
+// scan is Log.Scan for a caller who knows that the log reaches seq last.
+func (sh *shelf) scan(ctx context.Context, after Position, to, last uint64, visit func(*Record) error) error {
+	var refusal error
+	err := sh.lookAgain(func() error {
+		start, err := sh.find(ctx, after, last)
+		if err != nil {
+			return err
+		}
+		w := sh.walker(start, visit)
+		err = w.walk(ctx, to)
+		if after = w.at.Position; w.refused {
+			refusal, err = err, nil
+		}
+		return err
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// find returns the mark of a position, or ErrHistoryChanged.
+func (sh *shelf) find(ctx context.Context, at Position, last uint64) (mark, error) {
+	if at.Seq > last {
+		return mark{}, historyChanged(at)
+	}
+	if m, ok := sh.recall(at); ok {
+		return m, nil
+	}
+	m, err := sh.seek(ctx, at.Seq, last)
+	if err != nil || m.Position == at {
+		return m, err
+	}
+	if at.Seq > 0 { // The line's own hash may be what is damaged.
+		if _, err := sh.check(ctx, at.Seq, last, nil); err != nil {
+			return mark{}, err
+		}
+	}
+	return mark{}, historyChanged(at)
+}

@@ -1,0 +1,261 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+const (
+	// A handle that has committed this often is busy, and reserves space.
+	busyCommits = 8
+	// Filling ahead writes each byte twice, which pays only for small writes.
+	maxReservedWrite = 32 << 10
+	// Nothing rests on head or on a trim, so neither waits long for a lock.
+	courtesyWait = time.Second
+)
+
+// writer is a handle's view of the end of the log. It is brought up to date
+// only under the write lock. A reader's view will not do: it may have been
+// taken between the raising of the layout counter and the change it announces.
+type writer struct {
+	dir      *Dir
+	lock     vfs.Lock
+	headLock vfs.Lock
+	signals  *signals
+
+	file    vfs.File // the active segment; nil makes the next turn recover
+	layout  uint64
+	end     mark
+	durable mark  // the part of the log known to be synced
+	size    int64 // the file is believed to reach this far
+
+	commits int
+	padded  bool // the file may end in a reserve
+	sealDue bool
+	probe   [suffixLen + 1]byte
+}
+
+func openWriter(d *Dir) (*writer, error) {
+	// A copy of a journal may lack the lock file.
+	name := filepath.Join(d.path, lockName)
+	f, err := d.fs.Open(name, vfs.Ensure)
+	if err != nil {
+		return nil, fmt.Errorf("the journal cannot be written: %w", err)
+	}
+	_ = f.Close()
+	lock, err := d.fs.OpenLock(name)
+	if err != nil {
+		return nil, err
+	}
+	return &writer{dir: d, lock: lock}, nil
+}
+
+func (w *writer) closeFiles() {
+	if w.file != nil {
+		_ = w.file.Close()
+	}
+	if w.headLock != nil {
+		w.headLock.Close()
+	}
+	w.signals.close()
+	w.file, w.headLock, w.signals = nil, nil, nil
+}
+
+func (w *writer) close() {
+	w.closeFiles()
+	w.lock.Close()
+}
+
+// catchUp moves end past what other processes have added. Anything unusual is
+// left to recover, which starts from nothing.
+func (w *writer) catchUp(ctx context.Context) error {
+	if w.file != nil {
+		if current, err := w.follow(ctx); current || err != nil {
+			return err
+		}
+	}
+	if err := w.recover(ctx); err != nil {
+		w.closeFiles()
+		return err
+	}
+	return nil
+}
+
+func (w *writer) follow(ctx context.Context) (current bool, err error) {
+	if layout, err := w.signals.layout(); err != nil || layout != w.layout {
+		return false, err
+	}
+	head, err := w.signals.witness()
+	if err != nil {
+		return false, err
+	}
+	// One read shows that our last line is still there, and what follows it.
+	back := min(w.end.offset, int64(suffixLen))
+	text, err := vfs.ReadUpTo(w.file, w.probe[:back+1], w.end.offset-back)
+	if err != nil || int64(len(text)) < back || back > 0 && !endsWith(text[:back], w.end.Hash) {
+		return false, err
+	}
+	switch next := text[back:]; {
+	case len(next) == 0:
+		w.size = w.end.offset
+	case next[0] != ' ':
+		w.dir.shelf.remember(w.end)
+		end, clean, err := w.dir.extend(ctx, w.end)
+		if err != nil || !clean || end.segment != w.end.segment {
+			return false, err
+		}
+		w.end = end
+	}
+	if head == w.end.Position {
+		w.durable = w.end
+	}
+	return head.Seq != 0 && head.Seq <= w.end.Seq, nil
+}
+
+func endsWith(suffix []byte, h Hash) bool {
+	var digits [hexLen]byte
+	hex.Encode(digits[:], h[:])
+	return bytes.HasPrefix(suffix[len(hashOpen):], digits[:])
+}
+
+// append writes g and moves end past the batches that were written whole.
+func (w *writer) append(g *Group) error {
+	text := g.Bytes()
+	if len(text) == 0 {
+		return nil
+	}
+	if w.end.offset >= w.dir.rig.SegmentBytes {
+		if err := w.roll(); err != nil {
+			return err
+		}
+	}
+	n, err := w.file.WriteAt(text, w.end.offset)
+	kept := g.within(n)
+	w.end.Position, w.end.offset = kept.at, w.end.offset+int64(kept.size)
+	if err != nil {
+		// If this cut fails too, the next writer finds a torn tail.
+		if n > kept.size {
+			_ = w.cut()
+		}
+		return fmt.Errorf("%w; nothing of this command was stored, so make room on the disk or fix it, and try again", err)
+	}
+	if w.commits++; w.commits >= busyCommits && len(text) <= maxReservedWrite {
+		w.reserve(len(text))
+	}
+	return nil
+}
+
+// cut drops everything after end.
+func (w *writer) cut() (err error) {
+	if w.layout, err = w.signals.raiseLayout(); err != nil {
+		return err
+	}
+	w.size = w.end.offset
+	return w.file.Truncate(w.end.offset)
+}
+
+// reserve fills the space ahead with blanks when the next write would grow the
+// file. A sync that overwrites has no size and no new blocks to record.
+func (w *writer) reserve(next int) {
+	need := w.end.offset + int64(next)
+	if need <= w.size {
+		return
+	}
+	size, err := w.file.Size() // Another process may have reserved.
+	if w.size, w.padded = size, true; err != nil || need <= size {
+		return
+	}
+	// On a full disk this writes less, and any length is a valid reserve.
+	n, _ := w.file.WriteAt(bytes.Repeat([]byte{' '}, w.dir.rig.ReserveBytes), size)
+	w.size += int64(n)
+}
+
+// sync makes end durable, and then says so in head.
+func (w *writer) sync() error {
+	if w.durable.Seq == w.end.Seq {
+		return nil
+	}
+	if err := w.dir.failed(); err != nil {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return w.dir.fail(err)
+	}
+	w.durable = w.end
+	w.raiseHead()
+	return nil
+}
+
+// raiseHead cannot fail a commit: the records are durable, and head is only a
+// lower bound, which any power loss may leave as far behind.
+func (w *writer) raiseHead() {
+	err := w.headLock.Acquire(context.Background(), courtesyWait)
+	if err == nil {
+		err = w.signals.raiseHead(w.durable.Position)
+		w.headLock.Release()
+	}
+	if err != nil {
+		w.dir.opts.Warn(fmt.Errorf("seq %d is durable, but %s could not be raised to it: %w", w.durable.Seq, w.signals.headPath, err))
+	}
+}
+
+// roll finishes the active segment and only then starts the next, so that no
+// segment but the last can have a torn tail.
+func (w *writer) roll() error {
+	if err := w.cut(); err != nil {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return w.dir.fail(err)
+	}
+	w.durable = w.end
+	err := w.startSegment()
+	if err != nil {
+		w.closeFiles()
+	}
+	return err
+}
+
+func (w *writer) startSegment() error {
+	d, first := w.dir, w.end.Seq+1
+	file, err := d.fs.Open(d.shelf.path(segmentName{first: first}), vfs.Ensure)
+	if err != nil {
+		return err
+	}
+	if w.file != nil {
+		_ = w.file.Close()
+	}
+	w.file, w.size, w.padded, w.sealDue = file, 0, false, true
+	w.end.segment, w.end.offset = first, 0
+	d.shelf.forget()
+	if err := d.fs.SyncDir(d.shelf.dir); err != nil {
+		return d.fail(err)
+	}
+	return nil
+}
+
+// trim removes the reserve. The caller has the turn. A trim that is lost or
+// skipped harms nothing, so it needs no sync and no layout change.
+func (w *writer) trim() {
+	if !w.padded {
+		return
+	}
+	ctx := context.Background()
+	err := w.lock.Acquire(ctx, courtesyWait)
+	if err == nil {
+		if err = w.catchUp(ctx); err == nil {
+			err = w.file.Truncate(w.end.offset)
+		}
+		w.lock.Release()
+	}
+	if err != nil && !errors.Is(err, vfs.ErrBusy) {
+		w.dir.opts.Warn(fmt.Errorf("the blanks at the end of the log were not trimmed: %w", err))
+	}
+}
