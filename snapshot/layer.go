@@ -1,0 +1,245 @@
+package snapshot
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// layerInfo is a manifest's entry for one layer. The file has no header.
+type layerInfo struct {
+	File    string `json:"file"`
+	Bytes   int64  `json:"bytes"`
+	Entries int64  `json:"entries"`
+	Depth   int    `json:"depth"` // index levels above the data
+	Root    handle `json:"root"`
+}
+
+func (i layerInfo) filterAt() int64 { return i.Root.Offset + i.Root.Size }
+func (i layerInfo) pages() int64    { return (i.Bytes - i.filterAt()) / pageBytes }
+
+// layer is an open layer file, shared by the snapshots that name it.
+type layer struct {
+	layerInfo
+	store *Store
+	path  string
+	file  vfs.File
+	refs  int // guarded by store.mu
+
+	// Index blocks and filter pages stay once read: about 3% of the file.
+	mu      sync.RWMutex
+	kept    map[int64][]byte
+	damaged atomic.Bool
+}
+
+// DamageError reports a snapshot file that cannot be used. The Store passes
+// over every snapshot that needs it from then on.
+type DamageError struct {
+	File string
+	Err  error
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("snapshot file %s is damaged: %v", e.File, e.Err)
+}
+
+func (e *DamageError) Unwrap() error { return e.Err }
+
+func (l *layer) damage(offset int64, cause error) error {
+	l.damaged.Store(true)
+	if cause == nil {
+		cause = fmt.Errorf("the block at offset %d fails its check", offset)
+	}
+	err := &DamageError{File: l.path, Err: cause}
+	l.store.condemn(l.File, err)
+	return err
+}
+
+// read returns a checked block in buf's memory. A disk error counts as damage,
+// since the log can stand in for the layer either way.
+func (l *layer) read(h handle, buf []byte) ([]byte, error) {
+	if h.Size < 4 || h.Offset < 0 || h.Size > l.Bytes-h.Offset {
+		return nil, l.damage(h.Offset, nil)
+	}
+	block, err := vfs.ReadUpTo(l.file, slices.Grow(buf[:0], int(h.Size))[:h.Size], h.Offset)
+	if err != nil || xxhash.Sum64(block) != h.Sum {
+		return nil, l.damage(h.Offset, err)
+	}
+	return block, nil
+}
+
+func (l *layer) recall(offset int64) []byte {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.kept[offset]
+}
+
+func (l *layer) keep(offset int64, b []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.kept == nil {
+		l.kept = map[int64][]byte{}
+	}
+	l.kept[offset] = b
+}
+
+func (l *layer) index(h handle) (block []byte, err error) {
+	if block = l.recall(h.Offset); block == nil {
+		if block, err = l.read(h, nil); err == nil {
+			l.keep(h.Offset, block)
+		}
+	}
+	return block, err
+}
+
+func (l *layer) mayHave(hash uint64) (bool, error) {
+	i := pageOf(hash, l.pages())
+	offset := l.filterAt() + i*pageBytes
+	page := l.recall(offset)
+	if page == nil {
+		var err error
+		page, err = vfs.ReadUpTo(l.file, make([]byte, pageBytes), offset)
+		if err != nil || len(page) < pageBytes || le.Uint64(page[pageBits/8:]) != pageSum(page, i, l.Root) {
+			return false, l.damage(offset, err)
+		}
+		l.keep(offset, page)
+	}
+	return len(page) == pageBytes && pageHas(page, hash), nil
+}
+
+// lookup is the scratch memory of one get.
+type lookup struct {
+	reader blockReader
+	buf    []byte
+}
+
+var lookups = sync.Pool{New: func() any { return new(lookup) }}
+
+// get reports whether the layer has an entry for key. A deletion's value is nil.
+func (l *layer) get(key string, hash uint64) (value []byte, found bool, err error) {
+	if !strings.HasPrefix(key, ScanOnly) {
+		if may, err := l.mayHave(hash); !may {
+			return nil, false, err
+		}
+	}
+	scratch, _ := lookups.Get().(*lookup)
+	defer lookups.Put(scratch)
+	r, h := &scratch.reader, l.Root
+	for depth := l.Depth; ; depth-- {
+		var block []byte
+		if depth > 0 {
+			block, err = l.index(h)
+		} else if block, err = l.read(h, scratch.buf); err == nil {
+			scratch.buf = block
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		r.reset(block)
+		switch found = r.seek(key); {
+		case r.broken:
+			return nil, false, l.damage(h.Offset, nil)
+		case !found || depth == 0 && string(r.key) != key:
+			return nil, false, nil
+		case depth == 0:
+			return bytes.Clone(r.value), true, nil
+		}
+		h = parseHandle(r.value)
+	}
+}
+
+// layerCursor is a source that walks a layer's tree.
+type layerCursor struct {
+	layer *layer
+	path  []blockReader // from the root down to a data block
+	buf   []byte
+}
+
+func (l *layer) cursor() *layerCursor {
+	return &layerCursor{layer: l, path: make([]blockReader, l.Depth+1)}
+}
+
+func (c *layerCursor) entry() (key, value []byte) {
+	r := &c.path[len(c.path)-1]
+	return r.key, r.value
+}
+
+func (c *layerCursor) seek(key string) (bool, error) { return c.descend(0, c.layer.Root, key) }
+
+// descend fills the path from level down, at the first key not less than key.
+func (c *layerCursor) descend(level int, h handle, key string) (bool, error) {
+	for ; level < len(c.path); level++ {
+		var block []byte
+		var err error
+		if level < len(c.path)-1 {
+			block, err = c.layer.index(h)
+		} else if block, err = c.layer.read(h, c.buf); err == nil {
+			c.buf = block
+		}
+		if err != nil {
+			return false, err
+		}
+		r := &c.path[level]
+		// Below the root, the parent has promised such a key.
+		if r.reset(block); !r.seek(key) {
+			if r.broken || level > 0 {
+				return false, c.layer.damage(h.Offset, nil)
+			}
+			return false, nil
+		}
+		h = parseHandle(r.value)
+	}
+	return true, nil
+}
+
+func (c *layerCursor) next() (bool, error) {
+	for level := len(c.path) - 1; level >= 0; level-- {
+		switch r := &c.path[level]; {
+		case r.next():
+			if level == len(c.path)-1 {
+				return true, nil
+			}
+			return c.descend(level+1, parseHandle(r.value), "")
+		case r.broken:
+			return false, c.layer.damage(c.layer.Root.Offset, nil)
+		}
+	}
+	return false, nil
+}
+
+// check reads every byte of the layer, and looks up every entry, so that the
+// index and the filter are held to the data as well as to their checksums.
+func (l *layer) check() error {
+	if size, err := l.file.Size(); err != nil || size != l.Bytes {
+		return l.damage(0, fmt.Errorf("it has %d bytes, and its manifest says %d", size, l.Bytes))
+	}
+	for i := range l.pages() {
+		// The least hash that pageOf sends to page i.
+		if _, err := l.mayHave(uint64((i<<32+l.pages()-1)/l.pages()) << 32); err != nil {
+			return err
+		}
+	}
+	c := l.cursor()
+	var last []byte
+	ok, err := c.seek("")
+	for n := 0; ok; n++ {
+		key, value := c.entry()
+		got, found, getErr := l.get(string(key), xxhash.Sum64(key))
+		if getErr != nil {
+			return getErr
+		}
+		if !found || !bytes.Equal(got, value) || n > 0 && bytes.Compare(last, key) >= 0 {
+			return l.damage(0, fmt.Errorf("its index, filter or order is wrong at key %q", key))
+		}
+		last = append(last[:0], key...)
+		ok, err = c.next()
+	}
+	return err
+}

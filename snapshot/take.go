@@ -1,0 +1,210 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// ErrBusy occurs when another handle is writing snapshots.
+var ErrBusy = errors.New("another process is writing a snapshot")
+
+// Unfinished files have fixed names, each used under a lock, so a crash leaves
+// at most these behind.
+const (
+	lockName      = "lock"
+	mergeLockName = "merge.lock"
+	takeTemp      = "taking.tmp"
+	mergeTemp     = "merging.tmp"
+	manifestTemp  = "manifest.tmp"
+)
+
+// Update describes a state that is ahead of a snapshot.
+type Update struct {
+	// At is where the state stands: the end of a durable batch.
+	At journal.Position
+	// Base is the snapshot that the state lies on. It may be nil.
+	Base *Snapshot
+	// Changes returns, sorted by key, what leads to At from base. That is Base,
+	// or a later snapshot that another process has taken.
+	Changes func(base *Snapshot) ([]Entry, error)
+	// Whole builds on nothing in the directory, and discards older snapshots.
+	Whole bool
+	// Wait bounds the wait for the lock.
+	Wait time.Duration
+}
+
+// Take writes a snapshot at u.At, unless there is one there or later, and
+// returns the newest. It merges only small layers, so its cost follows the
+// size of the changes.
+func (s *Store) Take(ctx context.Context, u Update) (*Snapshot, error) {
+	unlock, err := s.lock(ctx, u.Wait)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	base, err := s.Latest(math.MaxUint64)
+	if err != nil || !u.Whole && base.Position().Seq >= u.At.Seq {
+		return base, err
+	}
+	defer base.Close()
+	previous := base.Position().Seq
+	// If the files of u.Base are gone, its content is copied from our handle.
+	whole := u.Whole || previous < u.Base.Position().Seq || !s.present(base)
+	if whole {
+		base, previous = u.Base, 0
+	}
+	changes, err := u.Changes(base)
+	if err != nil {
+		return nil, err
+	}
+	layers, keep := base.stack(), 0
+	if !whole {
+		keep = s.layersToKeep(layers, changes)
+	}
+	added, err := s.write(ctx, takeTemp, sources(changes, layers[keep:]), keep == 0)
+	if err == nil {
+		err = s.name(takeTemp, &added, u.At.Seq)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.publish(u.At, append(infos(layers[:keep]), added), previous)
+}
+
+// present reports whether a snapshot's layers, which may have been open for a
+// while, still have their names.
+func (s *Store) present(snap *Snapshot) bool {
+	names, err := s.fs.List(s.opts.Dir)
+	return err == nil && !slices.ContainsFunc(snap.stack(), func(l *layer) bool { return !slices.Contains(names, l.File) })
+}
+
+// layersToKeep leaves out the small layers on top that the new one takes in.
+func (s *Store) layersToKeep(layers []*layer, changes []Entry) int {
+	var size int64
+	for _, e := range changes {
+		size += int64(len(e.Key) + len(e.Value))
+	}
+	keep := len(layers)
+	for ; keep > 0; keep-- {
+		below := layers[keep-1].Bytes
+		if below >= s.rig.SmallLayerBytes || below > 4*size+pageBytes {
+			break
+		}
+		size += below
+	}
+	return keep
+}
+
+func infos(layers []*layer) []layerInfo {
+	list := make([]layerInfo, len(layers))
+	for i, l := range layers {
+		list[i] = l.layerInfo
+	}
+	return list
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.opts.Dir, name) }
+
+func (s *Store) lock(ctx context.Context, wait time.Duration) (unlock func(), err error) {
+	f, err := s.fs.Open(s.path(lockName), vfs.Ensure)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = vfs.EnsureDir(s.fs, s.opts.Dir); err == nil {
+			f, err = s.fs.Open(s.path(lockName), vfs.Ensure)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_ = f.Close()
+	lock, err := s.fs.OpenLock(s.path(lockName))
+	if err != nil {
+		return nil, err
+	}
+	if err := lock.Acquire(ctx, wait); err != nil {
+		lock.Close()
+		if errors.Is(err, vfs.ErrBusy) {
+			err = ErrBusy
+		}
+		return nil, err
+	}
+	return func() { lock.Release(); lock.Close() }, nil
+}
+
+func (s *Store) write(ctx context.Context, temp string, from []source, bottom bool) (info layerInfo, err error) {
+	err = vfs.WriteSynced(s.fs, s.path(temp), func(out io.Writer) error {
+		info, err = buildLayer(ctx, out, from, bottom)
+		return err
+	})
+	return info, err
+}
+
+// name gives a finished layer a name that its content decides.
+func (s *Store) name(temp string, info *layerInfo, seq uint64) error {
+	info.File = fmt.Sprintf("%s%020d-%016x%s", s.opts.prefix(), seq, info.Root.Sum, layerExt)
+	if err := s.fs.Rename(s.path(temp), s.path(info.File)); err != nil {
+		return err
+	}
+	s.condemn(info.File, nil)
+	return nil
+}
+
+// publish makes the layers' names durable, then the manifest, and only then
+// removes what neither it nor the snapshot at seq previous needs.
+func (s *Store) publish(at journal.Position, layers []layerInfo, previous uint64) (*Snapshot, error) {
+	m := manifest{Format: layerFormat, Identity: s.opts.Identity, Position: at, Time: s.opts.Clock().UTC(), Layers: layers}
+	text, err := m.encode()
+	if err != nil {
+		return nil, err
+	}
+	if err := vfs.WriteSynced(s.fs, s.path(manifestTemp), vfs.Bytes(text)); err != nil {
+		return nil, err
+	}
+	if err := s.fs.SyncDir(s.opts.Dir); err != nil {
+		return nil, err
+	}
+	if err := s.fs.Rename(s.path(manifestTemp), s.path(m.name())); err != nil {
+		return nil, err
+	}
+	if err := s.fs.SyncDir(s.opts.Dir); err != nil {
+		return nil, err
+	}
+	s.collect(&m, previous)
+	return s.assemble(Info{Position: at, layers: layers})
+}
+
+// collect removes this projection's other files, except those of a later
+// version, whose program may be running. What it fails to remove, the next
+// snapshot will.
+func (s *Store) collect(newest *manifest, previous uint64) {
+	keep := map[string]bool{newest.name(): true}
+	older := manifest{Identity: newest.Identity, Position: journal.Position{Seq: previous}}
+	info := Info{File: s.path(older.name())}
+	if previous != 0 {
+		info.read(s.fs)
+		keep[older.name()] = info.Err == nil || keep[older.name()]
+	}
+	for _, l := range slices.Concat(newest.Layers, info.layers) {
+		keep[l.File] = true
+	}
+	names, _ := s.fs.List(s.opts.Dir)
+	slices.Sort(names)
+	for _, ext := range []string{manifestExt, layerExt} {
+		for _, name := range names {
+			id, _, ok := parseName(name)
+			if ok && strings.HasSuffix(name, ext) && id.Projection == s.opts.Projection && id.Version <= s.opts.Version && !keep[name] {
+				_ = s.fs.Remove(s.path(name))
+			}
+		}
+	}
+}
