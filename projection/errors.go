@@ -1,0 +1,71 @@
+package projection
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// Rules that a record can break, beside a *statemachine.TransitionError.
+var (
+	// ErrNoTask occurs when a record or query names a task that was never created.
+	ErrNoTask = errors.New("no such task")
+	// ErrTaskExists occurs on a second creation of one id.
+	ErrTaskExists = errors.New("task exists")
+	// ErrNoMachine occurs when a task names a machine that is not defined.
+	ErrNoMachine = errors.New("no such machine")
+	// ErrMachineExists occurs when a machine's name is given another definition.
+	ErrMachineExists = errors.New("machine exists")
+	// ErrRejected occurs when a Custom projection refuses a record.
+	ErrRejected = errors.New("rejected by a projection")
+	// ErrStopped occurs on any use of a Custom projection that has rejected a
+	// stored record.
+	ErrStopped = errors.New("projection is stopped")
+	// ErrNoProjection occurs when a query names a Custom that was not registered.
+	ErrNoProjection = errors.New("no such projection")
+	// ErrMalformed occurs when a record breaks a rule that no command can: its
+	// rev, after, time, key, type or data is wrong.
+	ErrMalformed = errors.New("malformed history")
+)
+
+// violation gives one of the errors above a message that stands alone.
+type violation struct {
+	rule    error
+	message string
+}
+
+func (v *violation) Error() string { return v.message }
+func (v *violation) Unwrap() error { return v.rule }
+
+func violate(rule error, format string, args ...any) error {
+	return &violation{rule, fmt.Sprintf(format, args...)}
+}
+
+func noTask(id string) error {
+	return violate(ErrNoTask, "there is no task %q; check the id against the task list", id)
+}
+
+// InconsistentError reports a stored record that breaks a rule, although its
+// hash is right. It does not unwrap, so it is never taken for a refusal.
+type InconsistentError struct {
+	Seq    uint64
+	Stream string
+	Cause  error
+}
+
+func (e *InconsistentError) Error() string {
+	return fmt.Sprintf("history is inconsistent at seq %d (stream %q): %v. "+
+		"This engine never writes such a record; find what else wrote to the log, and restore a backup from before it",
+		e.Seq, e.Stream, e.Cause)
+}
+
+// Damaged reports whether err comes from a damaged snapshot, which
+// State.Reload will pass over.
+func Damaged(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, ok := errors.AsType[*snapshot.DamageError](err)
+	return ok
+}

@@ -1,0 +1,248 @@
+package projection
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// The built-in projection's name and version in snapshots. A release that
+// raises the journal's level raises the version too, so that an earlier release
+// replays and meets the record that says so.
+const (
+	coreName    = "tasks"
+	coreVersion = 1
+)
+
+// Its keys. A task's key is its stream's name. Indexes are in index.go.
+const (
+	streamKeys  = "stream/"  // any other stream's StreamHead
+	requestKeys = "key/"     // an idempotency key's first seq
+	machineKeys = "machine/" // a defined machine
+	settingsKey = "settings"
+)
+
+// StreamHead is a stream's last record. It is zero for a stream with none.
+type StreamHead struct {
+	Rev  uint64
+	Seq  uint64
+	Time time.Time
+}
+
+func (h StreamHead) check(r *journal.Record) error {
+	if r.Rev != h.Rev+1 || r.After != h.Seq {
+		return violate(ErrMalformed, "it has rev %d after seq %d, but its stream is at rev %d, seq %d", r.Rev, r.After, h.Rev, h.Seq)
+	}
+	if h.Rev > 0 && r.Time.Before(h.Time) {
+		return violate(ErrMalformed, "its time is earlier than that of seq %d, in the same stream", h.Seq)
+	}
+	return nil
+}
+
+func (h StreamHead) appendTo(b []byte) []byte {
+	return appendTime(appendUint(appendUint(b, h.Rev), h.Seq), h.Time, epoch)
+}
+
+func decodeStreamHead(_ string, d *decoder) value {
+	return StreamHead{Rev: d.uint(), Seq: d.uint(), Time: d.time(epoch)}
+}
+
+type number uint64
+
+func (n number) appendTo(b []byte) []byte     { return appendUint(b, uint64(n)) }
+func decodeNumber(_ string, d *decoder) value { return number(d.uint()) }
+
+// Settings are the values that config.set records have set. They never change
+// in place.
+type Settings struct {
+	Seq    uint64 // of the last change, or 0
+	values map[string]string
+}
+
+// Get returns a setting's value, or "" if it has its default.
+func (s Settings) Get(name string) string { return s.values[name] }
+
+func (s Settings) appendTo(b []byte) []byte {
+	b = appendUint(b, s.Seq)
+	for _, name := range slices.Sorted(maps.Keys(s.values)) {
+		b = appendString(appendString(b, name), s.values[name])
+	}
+	return b
+}
+
+func decodeSettings(_ string, d *decoder) value {
+	s := Settings{Seq: d.uint(), values: map[string]string{}}
+	for d.text != "" && !d.bad {
+		name := d.string()
+		s.values[name] = d.string()
+	}
+	return s
+}
+
+type definedMachine struct {
+	*statemachine.Machine
+	text string // its definition in one spelling
+}
+
+func (m definedMachine) appendTo(b []byte) []byte { return append(b, m.text...) }
+
+func newDefinedMachine(def statemachine.Definition) (definedMachine, error) {
+	m, err := statemachine.New(def)
+	if err != nil {
+		return definedMachine{}, err
+	}
+	text, err := json.Marshal(def)
+	return definedMachine{m, string(text)}, err
+}
+
+func decodeMachine(_ string, d *decoder) value {
+	var def statemachine.Definition
+	err := json.Unmarshal([]byte(d.text), &def)
+	m, invalid := newDefinedMachine(def)
+	d.text, d.bad = "", err != nil || invalid != nil
+	return m
+}
+
+// foldCore checks one record against the built-in rules and applies it.
+func (tx *Tx) foldCore(r *journal.Record) error {
+	if (r.Seq == 1) != (r.Stream == journal.Stream && r.Type == journal.TypeCreated) {
+		return violate(ErrMalformed, "the first record, and no other, is %s", journal.TypeCreated)
+	}
+	if r.Key != "" {
+		key := requestKeys + r.Key
+		if first, taken, err := get[number](tx.core, key, decodeNumber); err != nil {
+			return err
+		} else if taken {
+			return violate(ErrMalformed, "its key was used before, at seq %d", first)
+		}
+		tx.core.put(key, r.Seq, number(r.Seq))
+	}
+	switch {
+	case strings.HasPrefix(r.Stream, TaskStreams):
+		return tx.foldTask(r)
+	case r.Stream == journal.Stream:
+		return tx.foldJournal(r)
+	}
+	head, err := tx.Stream(r.Stream)
+	if err != nil {
+		return err
+	}
+	if err := head.check(r); err != nil {
+		return err
+	}
+	tx.core.put(streamKeys+r.Stream, r.Seq, StreamHead{Rev: r.Rev, Seq: r.Seq, Time: r.Time})
+	switch {
+	case !Reserved(r.Stream):
+	case r.Type == TypeConfigSet && r.Stream == SettingsStream:
+		err = tx.foldSetting(r)
+	case r.Type == TypeMachineDefined && strings.HasPrefix(r.Stream, MachineStreams):
+		err = tx.foldMachine(r)
+	case r.Type == TypePruneRan && r.Stream == PruneStream:
+		_, err = decodeData[PruneRan](r)
+	case r.Type == TypeFinding && r.Stream == ImportStream:
+		_, err = decodeData[Finding](r)
+	default:
+		err = unknownType(r)
+	}
+	return err
+}
+
+func (tx *Tx) foldTask(r *journal.Record) error {
+	old, exists, err := get[*Task](tx.core, r.Stream, decodeTask)
+	if err != nil {
+		return err
+	}
+	if exists && tx.core.rewrite(r.Stream, r.Seq) {
+		return old.advance(r, tx)
+	}
+	t := new(Task)
+	if exists {
+		*t = *old
+	}
+	if err := t.advance(r, tx); err != nil {
+		return err
+	}
+	tx.core.put(r.Stream, r.Seq, t)
+	return nil
+}
+
+func (tx *Tx) foldJournal(r *journal.Record) error {
+	if r.Rev != 0 || r.After != 0 {
+		return violate(ErrMalformed, "the journal's own records have no rev or after")
+	}
+	switch r.Type {
+	case journal.TypeCreated:
+		data, err := decodeData[struct {
+			Format int    `json:"format"`
+			ID     string `json:"id"`
+		}](r)
+		if id := tx.state.log.ID(); err == nil && (data.ID != id || data.Format != 1) {
+			return violate(ErrMalformed, "it creates journal %q in format %d, and this is journal %s in format 1", data.ID, data.Format, id)
+		}
+		return err
+	case journal.TypeRepaired, journal.TypeErased, journal.TypeUpgraded:
+		return nil
+	}
+	return unknownType(r)
+}
+
+func (tx *Tx) foldSetting(r *journal.Record) error {
+	data, err := decodeData[ConfigSet](r)
+	if err != nil {
+		return err
+	}
+	old, err := tx.Settings()
+	if err != nil {
+		return err
+	}
+	s := Settings{Seq: r.Seq, values: map[string]string{}}
+	maps.Copy(s.values, old.values)
+	if delete(s.values, data.Name); data.Value != "" {
+		s.values[data.Name] = data.Value
+	}
+	tx.core.put(settingsKey, r.Seq, s)
+	return nil
+}
+
+// foldMachine accepts a repeated definition, which changes nothing.
+func (tx *Tx) foldMachine(r *journal.Record) error {
+	def, err := decodeData[statemachine.Definition](r)
+	if err != nil {
+		return err
+	}
+	if r.Stream != MachineStreams+def.Name {
+		return violate(ErrMalformed, "it defines machine %q", def.Name)
+	}
+	m, err := newDefinedMachine(def)
+	if err != nil {
+		return err
+	}
+	old, exists, err := get[definedMachine](tx.core, machineKeys+def.Name, decodeMachine)
+	if err != nil {
+		return err
+	}
+	// "mission" is kept for a built-in machine.
+	if exists && old.text != m.text || statemachine.Builtin(def.Name) != nil || def.Name == "mission" {
+		return violate(ErrMachineExists, "the machine name %q is taken, and a definition never changes; give the new one another name", def.Name)
+	}
+	tx.core.put(machineKeys+def.Name, r.Seq, m)
+	return nil
+}
+
+// findMachine looks a machine up through an overlay or a table.
+func findMachine(g getter, name string) (*statemachine.Machine, error) {
+	if m := statemachine.Builtin(name); m != nil {
+		return m, nil
+	}
+	m, ok, err := get[definedMachine](g, machineKeys+name, decodeMachine)
+	if err == nil && !ok {
+		err = violate(ErrNoMachine, "there is no machine %q; define it first, or use task or a2a", name)
+	}
+	return m.Machine, err
+}

@@ -1,0 +1,141 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// Tail measures what the next recovery would have to replay.
+type Tail struct {
+	Records uint64
+	Bytes   int64
+	// Littered is set if a snapshot was passed over, and a new one would clear it away.
+	Littered bool
+}
+
+// Tail returns the longest tail of any running projection.
+func (s *State) Tail() Tail {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	tail := Tail{Littered: s.littered.Load()}
+	for _, t := range s.tables {
+		if t.stopped == nil {
+			tail.Records = max(tail.Records, t.at.Seq-t.base.Position().Seq)
+			tail.Bytes = max(tail.Bytes, t.tailBytes)
+		}
+	}
+	return tail
+}
+
+// Snapshots describes every snapshot in the directory, of any projection.
+func (s *State) Snapshots() ([]snapshot.Info, error) {
+	if s.opts.Dir == "" {
+		return nil, nil
+	}
+	return s.stores[0].List()
+}
+
+// Adopt moves the state onto the newest snapshots that it has caught up with,
+// whoever took them, which frees the memory of what they hold. It writes nothing.
+func (s *State) Adopt() error {
+	for i, store := range s.stores {
+		s.mu.RLock()
+		at := s.tables[i].at
+		s.mu.RUnlock()
+		snap, err := store.Latest(at.Seq)
+		if err != nil {
+			return err
+		}
+		s.rebase(i, snap)
+	}
+	return nil
+}
+
+// rebase takes ownership of snap.
+func (s *State) rebase(i int, snap *snapshot.Snapshot) {
+	s.fold.Lock()
+	s.mu.Lock()
+	t := s.tables[i]
+	if seq := snap.Position().Seq; !s.closed && !snap.Damaged() && seq >= t.base.Position().Seq && seq <= t.at.Seq {
+		snap = t.rebase(snap, s.rig.CachedEntries)
+	}
+	s.mu.Unlock()
+	s.fold.Unlock()
+	snap.Close()
+}
+
+// Save takes a snapshot of each running projection, while commits go on. It
+// returns snapshot.ErrBusy if another process keeps the snapshot lock for all
+// of wait. With whole set it builds on no file in the directory.
+func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error {
+	for i, store := range s.stores {
+		name := coreName
+		if i > 0 {
+			name = s.opts.Custom[i-1].Name
+		}
+		err := s.view(ctx, name, func(f frozen) error {
+			snap, err := store.Take(ctx, snapshot.Update{
+				At: f.at, Base: f.base, Whole: whole, Wait: wait,
+				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) { return f.changes(base, i == 0) },
+			})
+			if err == nil {
+				s.rebase(i, snap)
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, ErrStopped) {
+			return err
+		}
+	}
+	s.littered.Store(false)
+	return nil
+}
+
+func (f frozen) changes(base *snapshot.Snapshot, indexed bool) ([]snapshot.Entry, error) {
+	entries := f.since(base.Position().Seq, "")
+	changes := encodeEntries(entries)
+	if !indexed {
+		return changes, nil
+	}
+	indexes, err := indexChanges(base, entries)
+	return append(changes, indexes...), err
+}
+
+// NeedsMerge reports whether Merge has work to do.
+func (s *State) NeedsMerge() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, t := range s.tables {
+		if t.base.NeedsMerge() {
+			return true
+		}
+	}
+	return false
+}
+
+// Merge joins snapshot layers of like size, and moves the state onto the
+// result. Commits and Save go on meanwhile.
+func (s *State) Merge(ctx context.Context) error {
+	for _, store := range s.stores {
+		if err := s.healing(ctx, func() error { return store.Merge(ctx) }); err != nil {
+			return err
+		}
+	}
+	return s.Adopt()
+}
+
+// Base describes the snapshot on disk from which the built-in projection would
+// be recovered now. It is zero if there is none.
+func (s *State) Base() (snapshot.Info, error) {
+	infos, err := s.Snapshots()
+	for _, info := range infos {
+		if snap, err := s.stores[0].Open(info); err == nil {
+			snap.Close()
+			return info, nil
+		}
+	}
+	return snapshot.Info{}, err
+}

@@ -1,0 +1,170 @@
+package projection
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// value is a decoded value of the map.
+type value interface{ appendTo(b []byte) []byte }
+
+type decodeFunc func(key string, d *decoder) value
+
+// entry is a key's value as of a record. Once in a table it never changes.
+type entry struct {
+	key string
+	seq uint64
+	val value // nil if the key is absent
+}
+
+// getter reads the map at some point. An absent key gives nil.
+type getter interface {
+	get(key string, decode decodeFunc) (value, error)
+}
+
+func get[T value](g getter, key string, decode decodeFunc) (T, bool, error) {
+	val, err := g.get(key, decode)
+	v, ok := val.(T)
+	return v, ok, err
+}
+
+// table is one projection's durable state.
+//
+// State at a position is the same whoever folds it. So an entry is in a
+// snapshot exactly if its seq is not past the snapshot's, and a table can move
+// onto a snapshot that another process took.
+type table struct {
+	custom *Custom // nil for the built-in projection
+	store  *snapshot.Store
+	base   *snapshot.Snapshot
+	at     journal.Position
+
+	// young holds every entry that base lacks. Its other entries and all of
+	// old are a cache, which is dropped a generation at a time.
+	young, old map[string]*entry
+	// tail lists the entries that base lacks, each key's latest last. It is only
+	// appended to, so a copy of the slice is a frozen view.
+	tail      []*entry
+	tailBytes int64 // of the records after base, roughly
+
+	stopped error // set if a Custom has rejected a stored record
+}
+
+func (t *table) cached(key string) *entry {
+	if e := t.young[key]; e != nil {
+		return e
+	}
+	return t.old[key]
+}
+
+func (t *table) get(key string, decode decodeFunc) (value, error) {
+	if e := t.cached(key); e != nil {
+		return e.val, nil
+	}
+	return load(t.base, key, decode)
+}
+
+func load(base *snapshot.Snapshot, key string, decode decodeFunc) (value, error) {
+	raw, err := base.Get(key)
+	if err != nil || raw == nil {
+		return nil, err
+	}
+	return decodeValue(key, raw, decode)
+}
+
+// errForged means that a snapshot passes its checksums and still makes no sense.
+var errForged = errors.New("the snapshot was not written by this engine; delete the snapshots directory, and run verify")
+
+func decodeValue(key string, raw []byte, decode decodeFunc) (value, error) {
+	d := decoder{text: string(raw)}
+	if val := decode(key, &d); d.ok() {
+		return val, nil
+	}
+	return nil, fmt.Errorf("the value of %q does not decode: %w", key, errForged)
+}
+
+// rebase moves the table onto a snapshot between its base and its position,
+// and returns the old base for closing.
+func (t *table) rebase(snap *snapshot.Snapshot, cacheLimit int) *snapshot.Snapshot {
+	old, seq := t.base, snap.Position().Seq
+	if before := t.at.Seq - old.Position().Seq; before > 0 {
+		t.tailBytes = t.tailBytes / int64(before) * int64(t.at.Seq-seq)
+	}
+	var tail []*entry
+	for _, e := range t.tail {
+		if e.seq > seq {
+			tail = append(tail, e)
+		}
+	}
+	t.base, t.tail = snap, tail
+	if size := len(t.young); size > cacheLimit/2 {
+		if t.old = t.young; size > 2*cacheLimit { // After a long replay.
+			t.old = nil
+		}
+		t.young = make(map[string]*entry, len(tail))
+		for _, e := range tail {
+			t.young[e.key] = e
+		}
+	}
+	return old
+}
+
+// frozen is a table at one moment, readable without a lock.
+type frozen struct {
+	base *snapshot.Snapshot
+	at   journal.Position
+	tail []*entry
+}
+
+// freeze needs the State's lock. The caller closes base.
+func (t *table) freeze() frozen { return frozen{t.base.Share(), t.at, t.tail} }
+
+// since returns, sorted by key, each key's latest entry if it is past seq and
+// the key has the prefix.
+func (f frozen) since(seq uint64, prefix string) []*entry {
+	var entries []*entry
+	for _, e := range f.tail {
+		if e.seq > seq && strings.HasPrefix(e.key, prefix) {
+			entries = append(entries, e)
+		}
+	}
+	slices.SortFunc(entries, func(a, b *entry) int {
+		if order := strings.Compare(a.key, b.key); order != 0 {
+			return order
+		} else if a.seq > b.seq {
+			return -1
+		}
+		return 1
+	})
+	return slices.CompactFunc(entries, func(a, b *entry) bool { return a.key == b.key })
+}
+
+// scan visits the keys with a prefix, from the given one on, in order.
+func (f frozen) scan(prefix, from string, visit func(key, value []byte) bool) error {
+	return f.base.Scan(max(prefix, from), encodeEntries(f.since(0, prefix)), func(key, value []byte) bool {
+		return len(key) >= len(prefix) && string(key[:len(prefix)]) == prefix && visit(key, value)
+	})
+}
+
+func encodeEntries(entries []*entry) []snapshot.Entry {
+	encoded := make([]snapshot.Entry, len(entries))
+	var arena []byte
+	for i, e := range entries {
+		encoded[i].Key = e.key
+		if e.val == nil {
+			continue
+		}
+		if cap(arena)-len(arena) < 256 {
+			arena = make([]byte, 0, min(64<<10, 256*(len(entries)-i)))
+		}
+		start := len(arena)
+		arena = e.val.appendTo(arena)
+		encoded[i].Value = arena[start:len(arena):len(arena)]
+	}
+	return encoded
+}

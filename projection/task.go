@@ -1,0 +1,206 @@
+package projection
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Task is the state of one task. It stays small however long its history
+// grows: text, messages and transitions stay in the log.
+type Task struct {
+	ID       string `json:"id"`
+	State    string `json:"state"`
+	Rev      uint64 `json:"rev"` // how many records its stream has
+	From     string `json:"from"`
+	To       string `json:"to"`
+	Machine  string `json:"machine"`
+	Priority int    `json:"priority"`
+	Terminal bool   `json:"terminal"`
+	Pruned   bool   `json:"pruned,omitzero"`
+
+	// An imported event dates these by its source's time.
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+
+	MessageCount uint64 `json:"message_count"`
+	FindingCount uint64 `json:"finding_count,omitzero"`
+
+	FirstSeq uint64 `json:"first_seq"` // its creation
+	LastSeq  uint64 `json:"last_seq"`  // where its chain of After links starts
+
+	// LastOccurred is the source time of its last imported event that had one.
+	LastOccurred time.Time `json:"-"`
+
+	lastTime time.Time
+}
+
+func (t *Task) head() StreamHead { return StreamHead{Rev: t.Rev, Seq: t.LastSeq, Time: t.lastTime} }
+
+func (t *Task) appendTo(b []byte) []byte {
+	for _, s := range [...]string{t.State, t.From, t.To, t.Machine} {
+		b = appendString(b, s)
+	}
+	for _, n := range [...]uint64{t.Rev, uint64(t.Priority), t.MessageCount, t.FindingCount, t.FirstSeq, t.LastSeq - t.FirstSeq} {
+		b = appendUint(b, n)
+	}
+	b = appendBool(appendBool(b, t.Terminal), t.Pruned)
+	b = appendTime(appendTime(appendTime(b, t.CreatedAt, epoch), t.UpdatedAt, t.CreatedAt), t.lastTime, t.UpdatedAt)
+	if b = appendBool(b, !t.LastOccurred.IsZero()); !t.LastOccurred.IsZero() {
+		b = appendTime(b, t.LastOccurred, t.UpdatedAt)
+	}
+	return b
+}
+
+func decodeTask(key string, d *decoder) value {
+	t := &Task{ID: strings.TrimPrefix(key, TaskStreams), State: d.string(), From: d.string(), To: d.string(), Machine: d.string()}
+	t.Rev, t.Priority, t.MessageCount, t.FindingCount, t.FirstSeq = d.uint(), int(d.uint()), d.uint(), d.uint(), d.uint()
+	t.LastSeq, t.Terminal, t.Pruned = t.FirstSeq+d.uint(), d.bool(), d.bool()
+	t.CreatedAt = d.time(epoch)
+	t.UpdatedAt = d.time(t.CreatedAt)
+	t.lastTime = d.time(t.UpdatedAt)
+	if d.bool() {
+		t.LastOccurred = d.time(t.UpdatedAt)
+	}
+	return t
+}
+
+// machineFinder returns a built-in or defined machine.
+type machineFinder interface {
+	Machine(name string) (*statemachine.Machine, error)
+}
+
+// advance folds the next record of its stream into t, which is zero before the
+// first. If the record is refused, t is unchanged.
+func (t *Task) advance(r *journal.Record, machines machineFinder) error {
+	switch created := t.Rev > 0; {
+	case r.Type == TypeTaskCreated && created:
+		return violate(ErrTaskExists, "task %q exists already and is %s; choose another id, or give a key to make retries safe", t.ID, t.State)
+	case r.Type != TypeTaskCreated && !created:
+		return noTask(strings.TrimPrefix(r.Stream, TaskStreams))
+	}
+	if err := t.head().check(r); err != nil {
+		return err
+	}
+	source, err := t.change(r, machines)
+	if err != nil {
+		return err
+	}
+	t.Rev, t.LastSeq, t.lastTime = r.Rev, r.Seq, r.Time
+	when := r.Time
+	if !source.Occurred.IsZero() {
+		when = source.Occurred.UTC()
+		t.LastOccurred = when
+	}
+	if r.Type == TypeTaskCreated {
+		t.CreatedAt = when
+	}
+	if r.Type != TypeFinding && r.Type != TypeTaskPruned {
+		t.UpdatedAt = when
+	}
+	return nil
+}
+
+func (t *Task) change(r *journal.Record, machines machineFinder) (Sourced, error) {
+	switch r.Type {
+	case TypeTaskCreated:
+		return t.create(r, machines)
+	case TypeTaskMoved:
+		return t.move(r, machines)
+	case TypeTaskMessage:
+		data, err := decodeData[TaskMessage](r)
+		if err == nil {
+			t.MessageCount++
+		}
+		return data.Sourced, err
+	case TypeTaskAttached, TypeTaskNoted:
+		return decodeData[Sourced](r)
+	case TypeFinding:
+		data, err := decodeData[Finding](r)
+		if err == nil {
+			t.FindingCount++
+		}
+		return data.Sourced, err
+	case TypeTaskPruned:
+		if _, err := decodeData[struct{}](r); err != nil {
+			return Sourced{}, err
+		}
+		if !t.Terminal || t.Pruned {
+			return Sourced{}, violate(ErrMalformed, "task %q is pruned while open, or twice", t.ID)
+		}
+		t.Pruned = true
+		return Sourced{}, nil
+	}
+	return Sourced{}, unknownType(r)
+}
+
+func (t *Task) create(r *journal.Record, machines machineFinder) (Sourced, error) {
+	data, err := decodeData[TaskCreated](r)
+	if err != nil {
+		return Sourced{}, err
+	}
+	m, err := machines.Machine(data.Machine)
+	if err != nil {
+		return Sourced{}, err
+	}
+	state, err := m.Start(data.State)
+	if err != nil {
+		return Sourced{}, err
+	}
+	id, priority := strings.TrimPrefix(r.Stream, TaskStreams), DefaultPriority
+	if data.Priority != nil {
+		priority = *data.Priority
+	}
+	if id == "" || priority < 0 {
+		return Sourced{}, violate(ErrMalformed, "a task needs an id, and a priority of 0 or more")
+	}
+	if data.From == "" {
+		data.From = r.Actor
+	}
+	*t = Task{
+		ID: id, State: state, From: data.From, To: data.To, Machine: m.Name(),
+		Priority: priority, Terminal: m.Terminal(state), FirstSeq: r.Seq,
+	}
+	return data.Sourced, nil
+}
+
+func (t *Task) move(r *journal.Record, machines machineFinder) (Sourced, error) {
+	data, err := decodeData[TaskMoved](r)
+	if err != nil {
+		return Sourced{}, err
+	}
+	if data.From != t.State {
+		return Sourced{}, violate(ErrMalformed, "task %q moves from %q, but its state is %s", t.ID, data.From, t.State)
+	}
+	m, err := machines.Machine(t.Machine)
+	if err != nil {
+		return Sourced{}, err
+	}
+	if err := m.Check(statemachine.Edge{From: data.From, To: data.To, Role: data.Role}); err != nil {
+		return Sourced{}, fmt.Errorf("task %q: %w", t.ID, err)
+	}
+	t.State, t.Terminal = data.To, m.Terminal(data.To)
+	return data.Sourced, nil
+}
+
+var strict = json.RejectUnknownMembers(true)
+
+// decodeData refuses a field that it does not know: a release that adds one
+// must first raise the journal's level.
+func decodeData[T any](r *journal.Record) (data T, err error) {
+	if len(r.Data) > len("{}") {
+		if err := json.Unmarshal(r.Data, &data, strict); err != nil {
+			return data, violate(ErrMalformed, "the data is not that of %s: %v", r.Type, err)
+		}
+	}
+	return data, nil
+}
+
+func unknownType(r *journal.Record) error {
+	return violate(ErrMalformed, "a record of type %q does not belong in this stream", r.Type)
+}

@@ -1,0 +1,230 @@
+package projection
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Tx folds records that queries must not see yet. It is the State's only
+// writer from Begin until Publish or Drop, and one goroutine uses it.
+type Tx struct {
+	state    *State
+	core     *overlay
+	overlays []*overlay // core, then each Custom's
+	open     bool
+
+	batchTime time.Time // of the stored batch being replayed; zero between batches
+	records   uint64
+}
+
+// Begin waits for any other Tx to end, and starts one.
+func (s *State) Begin() *Tx {
+	s.fold.Lock()
+	s.tx.start(s.tables)
+	return &s.tx
+}
+
+func (tx *Tx) start(tables []*table) {
+	for len(tx.overlays) < len(tables) {
+		tx.overlays = append(tx.overlays, new(overlay))
+	}
+	for i, t := range tables {
+		tx.overlays[i].reset(t)
+	}
+	tx.core, tx.open, tx.batchTime, tx.records = tx.overlays[0], true, time.Time{}, 0
+}
+
+// Publish shows the Tx's records to queries, and ends it. They must be durable.
+func (tx *Tx) Publish() {
+	s := tx.state
+	s.mu.Lock()
+	for _, o := range tx.overlays {
+		o.publish()
+	}
+	s.mu.Unlock()
+	tx.Drop()
+}
+
+// Drop ends the Tx and forgets its records.
+func (tx *Tx) Drop() {
+	tx.open = false
+	tx.state.fold.Unlock()
+}
+
+// Position returns the end of the last batch folded.
+func (tx *Tx) Position() journal.Position { return tx.core.at }
+
+// Scanner calls visit for the stored records that follow after, through the
+// end of some batch.
+type Scanner func(after journal.Position, visit func(*journal.Record) error) error
+
+// errRescan ends a scan that was made for a projection which has now stopped.
+var errRescan = errors.New("rescan")
+
+// Replay folds stored records. A record that breaks a built-in rule gives an
+// *InconsistentError. After any error the Tx must be dropped.
+func (tx *Tx) Replay(scan Scanner) error {
+	for {
+		from := tx.core.at
+		for _, o := range tx.overlays {
+			if o.stopped == nil && o.at.Seq < from.Seq {
+				from = o.at
+			}
+		}
+		if err := scan(from, tx.replay); !errors.Is(err, errRescan) {
+			return err
+		}
+		for _, o := range tx.overlays[1:] {
+			o.rollback() // The scan may have ended inside a batch.
+		}
+	}
+}
+
+func (tx *Tx) replay(r *journal.Record) error {
+	tx.records++
+	if r.Seq > tx.core.at.Seq {
+		if err := tx.replayCore(r); Damaged(err) || errors.Is(err, errForged) {
+			return err
+		} else if err != nil {
+			return &InconsistentError{Seq: r.Seq, Stream: r.Stream, Cause: err}
+		}
+	}
+	stopped := false
+	for _, o := range tx.overlays[1:] {
+		if o.stopped != nil || r.Seq <= o.at.Seq {
+			continue
+		}
+		if err := o.foldCustom(r); errors.Is(err, ErrRejected) {
+			o.stop(r, err)
+			tx.state.warn(o.stopped)
+			stopped = true
+		} else if err != nil {
+			return err
+		} else if o.bytes += int64(len(r.Line)); !r.More {
+			o.at, o.undo = r.Position(), o.undo[:0]
+		}
+	}
+	if stopped && r.Seq < tx.core.at.Seq {
+		return errRescan
+	}
+	return nil
+}
+
+func (tx *Tx) replayCore(r *journal.Record) error {
+	if !tx.batchTime.IsZero() && !r.Time.Equal(tx.batchTime) {
+		return violate(ErrMalformed, "its time differs from that of its batch")
+	}
+	if err := tx.foldCore(r); err != nil {
+		return err
+	}
+	tx.core.at, tx.core.bytes, tx.batchTime = r.Position(), tx.core.bytes+int64(len(r.Line)), time.Time{}
+	if r.More {
+		tx.batchTime = r.Time
+	}
+	return nil
+}
+
+// Try folds a record that has not been written, or refuses it. The records
+// tried since the last Keep or Undo form a batch.
+func (tx *Tx) Try(r *journal.Record) error {
+	tx.core.undoable = true
+	if err := tx.foldCore(r); err != nil {
+		return err
+	}
+	for _, o := range tx.overlays[1:] {
+		if err := o.foldCustom(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Keep accepts the batch, which ends at end and takes size bytes in the log.
+func (tx *Tx) Keep(end journal.Position, size int) {
+	for _, o := range tx.overlays {
+		if o.stopped == nil {
+			o.at, o.bytes, o.undo = end, o.bytes+int64(size), o.undo[:0]
+		}
+	}
+}
+
+// Undo takes the batch back.
+func (tx *Tx) Undo() {
+	for _, o := range tx.overlays {
+		o.rollback()
+	}
+}
+
+// Task returns a task, or ErrNoTask.
+func (tx *Tx) Task(id string) (Task, error) {
+	tx.core.undoable = true
+	return findTask(tx.core, id)
+}
+
+func findTask(g getter, id string) (Task, error) {
+	t, ok, err := get[*Task](g, TaskStreams+id, decodeTask)
+	if err != nil {
+		return Task{}, err
+	} else if !ok {
+		return Task{}, noTask(id)
+	}
+	return *t, nil
+}
+
+// Stream returns the head of any stream.
+func (tx *Tx) Stream(name string) (StreamHead, error) { return findStream(tx.core, name) }
+
+func findStream(g getter, name string) (StreamHead, error) {
+	if strings.HasPrefix(name, TaskStreams) {
+		t, ok, err := get[*Task](g, name, decodeTask)
+		if !ok {
+			return StreamHead{}, err
+		}
+		return t.head(), nil
+	}
+	head, _, err := get[StreamHead](g, streamKeys+name, decodeStreamHead)
+	return head, err
+}
+
+// Key returns the first seq of the command that used an idempotency key, or 0.
+func (tx *Tx) Key(key string) (uint64, error) {
+	tx.core.undoable = true
+	seq, _, err := get[number](tx.core, requestKeys+key, decodeNumber)
+	return uint64(seq), err
+}
+
+// Machine returns a built-in or defined machine, or ErrNoMachine.
+func (tx *Tx) Machine(name string) (*statemachine.Machine, error) {
+	return findMachine(pinning{tx}, name)
+}
+
+// Settings returns the journal's settings.
+func (tx *Tx) Settings() (Settings, error) {
+	s, _, err := get[Settings](pinning{tx}, settingsKey, decodeSettings)
+	return s, err
+}
+
+// pinning reads through a Tx, and caches what it finds in the table. It is for
+// the few keys that nearly every record reads and hardly any writes.
+type pinning struct{ tx *Tx }
+
+func (p pinning) get(key string, decode decodeFunc) (value, error) {
+	o := p.tx.core
+	if e := o.changed[key]; e != nil {
+		return e.val, nil
+	}
+	if e := o.table.cached(key); e != nil {
+		return e.val, nil
+	}
+	val, err := load(o.table.base, key, decode)
+	if err == nil && (val != nil || key == settingsKey) {
+		p.tx.state.mu.Lock()
+		o.table.young[key] = &entry{key: key, val: val}
+		p.tx.state.mu.Unlock()
+	}
+	return val, err
+}

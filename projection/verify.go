@@ -1,0 +1,187 @@
+package projection
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// Verdict is what Verify found.
+type Verdict struct {
+	Head      journal.Position // the last record that passed
+	Snapshots int              // how many were compared with replay and agree
+	Problems  []error
+	Notes     []string // what could not be checked
+}
+
+// Verify replays the log from its first record, calling visit for each, and
+// compares every snapshot with the replayed state at its position. It stops at
+// the first bad record, since nothing after it can be trusted. Damage and
+// broken rules are Problems; the error is for all else.
+func Verify(ctx context.Context, log journal.Log, opts Options, visit func(*journal.Record)) (v Verdict, err error) {
+	opts.Warn = nil
+	s, err := newState(log, opts)
+	if err != nil {
+		return v, err
+	}
+	pending, err := s.openAll(&v)
+	defer func() {
+		for _, p := range pending {
+			p.snap.Close()
+		}
+	}()
+	if err != nil {
+		return v, err
+	}
+	tx := &Tx{state: s}
+	tx.start(s.emptyTables())
+	head, err := log.Head(ctx)
+	if err == nil {
+		err = log.Scan(ctx, journal.Position{}, head.Seq, func(r *journal.Record) error {
+			if err := tx.replay(r); err != nil {
+				return err
+			}
+			visit(r)
+			for _, p := range pending {
+				if p.snap.Position().Seq == r.Seq {
+					v.compare(p, tx.overlays[p.table], r.More)
+				}
+			}
+			return nil
+		})
+	}
+	v.Head = tx.core.at
+	for _, o := range tx.overlays {
+		if o.stopped != nil {
+			v.Problems = append(v.Problems, o.stopped)
+		}
+	}
+	if _, inconsistent := errors.AsType[*InconsistentError](err); inconsistent || isCorrupt(err) {
+		v.Problems, err = append([]error{err}, v.Problems...), nil
+	}
+	return v, err
+}
+
+func isCorrupt(err error) bool {
+	_, ok := errors.AsType[*journal.CorruptError](err)
+	return ok
+}
+
+type pendingSnapshot struct {
+	file  string
+	table int
+	snap  *snapshot.Snapshot
+}
+
+// openAll opens the snapshots before the replay, so that a writer that
+// collects them meanwhile does no harm.
+func (s *State) openAll(v *Verdict) (pending []pendingSnapshot, err error) {
+	infos, err := s.Snapshots()
+	if err != nil {
+		return nil, err
+	}
+	for i, info := range infos {
+		table := 0
+		version := coreVersion
+		if c := slices.IndexFunc(s.opts.Custom, func(c Custom) bool { return c.Name == info.Projection }); c >= 0 {
+			table, version = c+1, s.opts.Custom[c].Version
+		}
+		snap, err := s.stores[table].Open(info)
+		corrupt, _ := errors.AsType[*journal.CorruptError](err)
+		switch {
+		case err == nil:
+			pending = append(pending, pendingSnapshot{info.File, table, snap})
+		case corrupt != nil && corrupt.File != info.File: // The replay reports damage to the log.
+		case errors.Is(err, fs.ErrNotExist) && s.superseded(infos, i):
+		case errors.Is(err, snapshot.ErrUnusable) && (table == 0 && info.Projection != coreName || info.Version != version):
+			v.Notes = append(v.Notes, fmt.Sprintf("%s was not checked: this program lacks version %d of projection %s", info.File, info.Version, info.Projection))
+		case corrupt != nil || Damaged(err) || errors.Is(err, snapshot.ErrUnusable):
+			v.Problems = append(v.Problems, err)
+		default:
+			return pending, err
+		}
+	}
+	return pending, nil
+}
+
+// superseded reports whether infos[i] was being collected, just now or at a
+// crash, so that its layers may rightly be gone.
+func (s *State) superseded(infos []snapshot.Info, i int) bool {
+	if i >= 2 && infos[i-2].Projection == infos[i].Projection {
+		return true
+	}
+	now, _ := s.Snapshots()
+	return !slices.ContainsFunc(now, func(n snapshot.Info) bool { return n.File == infos[i].File && n.Bytes == infos[i].Bytes })
+}
+
+func (v *Verdict) compare(p pendingSnapshot, o *overlay, midBatch bool) {
+	if o.stopped != nil {
+		return
+	}
+	err := p.snap.Check()
+	if err == nil {
+		if err = compare(p.snap, o); err == nil && midBatch {
+			err = errors.New("it stands in the middle of a batch")
+		}
+		if err != nil {
+			err = &snapshot.DamageError{File: p.file, Err: fmt.Errorf("it differs from a replay of the log: %w", err)}
+		}
+	}
+	if err != nil {
+		v.Problems = append(v.Problems, err)
+	} else {
+		v.Snapshots++
+	}
+}
+
+// compare checks that each entry of the snapshot is one that the replayed
+// state calls for, and that there are as many. It needs no memory of its own.
+func compare(snap *snapshot.Snapshot, o *overlay) error {
+	want, counts := 0, tally{}
+	var lists []list
+	for _, e := range o.changed {
+		if t, ok := e.val.(*Task); ok {
+			lists = t.lists(lists[:0])
+			want += len(lists)
+			counts.add(t, 1)
+		}
+		if e.val != nil {
+			want++
+		}
+	}
+	maps.DeleteFunc(counts, func(_ string, n int64) bool { return n == 0 })
+	want += len(counts)
+
+	var wrong error
+	var buf []byte
+	got := 0
+	err := snap.Scan("", nil, func(rawKey, value []byte) bool {
+		key, right := string(rawKey), false
+		if e := o.changed[key]; e != nil && e.val != nil {
+			buf = e.val.appendTo(buf[:0])
+			right = bytes.Equal(buf, value)
+		} else if state, ok := strings.CutPrefix(key, countKeys); ok {
+			right = counts[state] != 0 && bytes.Equal(appendUint(buf[:0], uint64(counts[state])), value)
+		} else if e := o.changed[TaskStreams+string(value)]; e != nil {
+			t, _ := e.val.(*Task)
+			lists = t.lists(lists[:0])
+			right = slices.ContainsFunc(lists, func(l list) bool { return strings.HasPrefix(key, l.kind) && l.key(t.FirstSeq) == key })
+		}
+		if got++; !right {
+			wrong = fmt.Errorf("its entry for %q is wrong", key)
+		}
+		return right
+	})
+	if err = errors.Join(err, wrong); err == nil && got != want {
+		err = fmt.Errorf("it has %d entries, and should have %d", got, want)
+	}
+	return err
+}
