@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"encoding/base64"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// saltBytes keeps an erased body's digest from confirming a guess at its text.
+const saltBytes = 12
+
+// batch turns one item at a time into an atomic batch of records. Each record
+// passes through the rules of replay as it is emitted.
+type batch struct {
+	engine *Engine
+	tx     *projection.Tx
+	group  *journal.Group
+	now    time.Time
+	policy *policy // nil when the settings may have changed
+
+	item    *item
+	time    time.Time
+	records []journal.Record
+	bodies  []byte
+	size    int
+	salt    [saltBytes]byte
+}
+
+func (b *batch) start(e *Engine, tx *projection.Tx, g *journal.Group, now time.Time) {
+	b.engine, b.tx, b.group, b.now, b.policy = e, tx, g, now.UTC().Truncate(time.Microsecond), nil
+}
+
+// errLater restarts a batch whose time had to be raised after its first record.
+var errLater = errors.New("the batch needs a later time")
+
+// run adds an item's records to the group, all or none.
+func (b *batch) run(it *item) (reply Reply, err error) {
+	if it.earlier, it.stream = 0, ""; it.invalid != nil {
+		return reply, it.invalid
+	}
+	// A retry is recognised before any other precondition.
+	if it.request.Key != "" {
+		if it.earlier, err = b.tx.Key(it.request.Key); it.earlier != 0 || err != nil {
+			return reply, err
+		}
+	}
+	if err := b.admit(it); err != nil {
+		return reply, err
+	}
+	b.item, b.time = it, b.now
+	for err = errLater; errors.Is(err, errLater); {
+		b.tx.Undo()
+		b.records, b.bodies, b.size = b.records[:0], b.bodies[:0], 0
+		reply, err = it.step.run(b)
+	}
+	before := len(b.group.Bytes())
+	if err == nil {
+		err = b.group.Add(b.records)
+	}
+	if err != nil {
+		b.tx.Undo()
+	} else {
+		b.tx.Keep(b.group.End(), len(b.group.Bytes())-before)
+		reply.Masked = it.masked
+	}
+	b.forget()
+	return reply, err
+}
+
+func (b *batch) forget() {
+	if clear(b.records); cap(b.bodies) > maxGroupBytes {
+		b.records, b.bodies = nil, nil
+	}
+	b.item = nil
+}
+
+// admit makes sure that the item was screened by the policy now in force.
+func (b *batch) admit(it *item) error {
+	if b.policy == nil {
+		settings, err := b.tx.Settings()
+		if err != nil {
+			return err
+		}
+		current := b.engine.policy.Load()
+		if !current.follows(settings) {
+			if current, err = newPolicy(settings); err != nil {
+				return err
+			}
+			b.engine.policy.Store(current)
+		}
+		b.policy = current
+	}
+	if it.policy != b.policy {
+		if it.prepare(b.engine, b.policy); it.invalid != nil {
+			return it.invalid
+		}
+	}
+	return it.refusal
+}
+
+// seq returns the batch's last record so far, or else the end of the log.
+func (b *batch) seq() uint64 { return b.tx.Position().Seq + uint64(len(b.records)) }
+
+// emit adds a record. body is a compact JSON object, or nil.
+func (b *batch) emit(stream, recordType string, data, body []byte) error {
+	head, err := b.tx.Stream(stream)
+	if err != nil {
+		return err
+	}
+	// A clock that falls cannot make a stream's time fall, and one that jumps
+	// ahead affects only the streams written meanwhile.
+	if head.Rev > 0 && head.Time.After(b.time) {
+		if b.time = head.Time; len(b.records) > 0 {
+			return errLater
+		}
+	}
+	if data == nil {
+		data = []byte("{}")
+	}
+	if body, err = b.seal(body); err != nil {
+		return err
+	}
+	if b.size += len(data) + len(body); b.size > journal.MaxBatchBytes {
+		return refuse(TooLarge, "the batch is over the limit of %d MiB; split it", journal.MaxBatchBytes>>20)
+	}
+	b.records = append(b.records, journal.Record{
+		Seq: b.seq() + 1, Time: b.time, Stream: stream, Rev: head.Rev + 1, After: head.Seq,
+		Type: recordType, Actor: b.item.request.Actor, Data: data, Body: body,
+	})
+	r := &b.records[len(b.records)-1]
+	if len(b.records) == 1 {
+		r.Key, b.item.stream = b.item.request.Key, stream
+	}
+	if stream == projection.SettingsStream {
+		b.policy = nil
+	}
+	return b.tx.Try(r)
+}
+
+// seal puts a salt in front of a body's fields, and in a command's first
+// record the preamble too. A record with nothing to hide gets no body.
+func (b *batch) seal(body []byte) ([]byte, error) {
+	it, first := b.item, len(b.records) == 0
+	if len(body) <= len("{}") && (!first || it.digest == "" && len(it.masked) == 0) {
+		return nil, nil
+	}
+	if _, err := io.ReadFull(b.engine.opts.Rand, b.salt[:]); err != nil {
+		return nil, err
+	}
+	start := len(b.bodies)
+	out := append(base64.RawURLEncoding.AppendEncode(append(b.bodies, `{"salt":"`...), b.salt[:]), '"')
+	if first && it.digest != "" {
+		out = append(append(append(out, `,"request":"`...), it.digest...), '"')
+	}
+	if first && len(it.masked) > 0 { // The kinds are names of ours, in plain ASCII.
+		out = append(out, `,"masked":["`+strings.Join(it.masked, `","`)+`"]`...)
+	}
+	if len(body) > len("{}") {
+		out = append(append(out, ','), body[1:]...)
+	} else {
+		out = append(out, '}')
+	}
+	b.bodies = out
+	return out[start:len(out):len(out)], nil
+}
+
+// expect checks a stream's revision. A stream with no record is at 0.
+func (b *batch) expect(stream string, rev *uint64) error {
+	if rev == nil {
+		return nil
+	}
+	head, err := b.tx.Stream(stream)
+	if err != nil || head.Rev == *rev {
+		return err
+	}
+	stale := refuse(StaleRev, "%s is at rev %d, not %d; read it again and decide anew", strconv.Quote(stream), head.Rev, *rev)
+	stale.Rev = head.Rev
+	if id, ok := strings.CutPrefix(stream, projection.TaskStreams); ok {
+		if t, err := b.tx.Task(id); err == nil {
+			stale.State = t.State
+			stale.Message = strings.Replace(stale.Message, "; read", ", and its state is "+t.State+"; read", 1)
+		}
+	}
+	return stale
+}

@@ -1,0 +1,160 @@
+// Package engine is the Go API of Task Journal: typed commands that append to a
+// journal, and queries of the state that it replays to.
+//
+// An [Engine] is safe for many goroutines, and any number of Engines, in any
+// number of processes, can share a journal. Every change is a [Command] given to
+// [Engine.Do], which returns once the change is on disk. Commands that wait at
+// the same time share one write and one sync. No reply, refusal or query rests
+// on a record that is not durable.
+//
+//	command → records → projection.Tx.Try → journal.Tx.Commit → reply
+//
+// Errors are of type [*Error], whose [Code] is stable. Snapshots are taken in
+// the background and by [Engine.Close], so that the next [Open] is quick.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/rig"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Options adjusts an Engine. The zero value is ready for use.
+type Options struct {
+	// Actor signs requests that name none. The default is $USER, or "unknown".
+	Actor string
+	// LockTimeout bounds a command's wait for other processes. The default is 30 s.
+	LockTimeout time.Duration
+	// Projections are your own, folded and checked beside the built-in one.
+	Projections []projection.Custom
+	// Warn hears, from any goroutine, of trouble that fails no call: a repaired
+	// tail, a snapshot passed over or not taken, a stopped projection. It must
+	// not call the Engine.
+	Warn func(error)
+	// Clock gives records their time. The default is time.Now.
+	Clock func() time.Time
+	// Rand gives salts and generated ids, to many goroutines at once. The
+	// default is crypto/rand.
+	Rand io.Reader
+	// Rig is for this module's own tests.
+	Rig *rig.Rig
+}
+
+func (o Options) resolve() (Options, error) {
+	o.Actor = cmp.Or(o.Actor, os.Getenv("USER"), "unknown")
+	if o.Warn == nil {
+		o.Warn = func(error) {}
+	}
+	if o.Clock == nil {
+		o.Clock = time.Now
+	}
+	if o.Rand == nil {
+		o.Rand = rand.Reader
+	}
+	return o, checkName("actor", o.Actor)
+}
+
+func (o Options) journal() journal.Options {
+	return journal.Options{Actor: o.Actor, LockTimeout: o.LockTimeout, Clock: o.Clock, Warn: o.Warn, Rig: o.Rig}
+}
+
+func (o Options) projection(snapshotDir string) projection.Options {
+	return projection.Options{Dir: snapshotDir, Custom: o.Projections, Warn: o.Warn, Clock: o.Clock, Rig: o.Rig}
+}
+
+func snapshotDir(journalDir string) string { return filepath.Join(journalDir, "snapshots") }
+
+// Engine is an open journal. Until its first command it changes nothing on
+// disk, so it can query a read-only copy.
+type Engine struct {
+	opts      Options
+	rig       rig.Rig
+	log       journal.Log
+	snapshots string
+	state     *projection.State
+
+	policy    atomic.Pointer[policy] // the last one seen by a commit
+	committer committer
+	upkeep    upkeep
+	past      pastState
+	closing   sync.Once
+}
+
+// Open opens the journal in a directory, and recovers its state from the newest
+// snapshot and the records after it.
+func Open(ctx context.Context, dir string, opts Options) (*Engine, error) {
+	return open(ctx, dir, opts, func(o journal.Options) (*journal.Dir, error) { return journal.Open(dir, o) })
+}
+
+// Create makes a journal in a directory that is missing or empty, and opens it.
+// If one is there already, the code is JournalExists.
+func Create(ctx context.Context, dir string, opts Options) (*Engine, error) {
+	return open(ctx, dir, opts, func(o journal.Options) (*journal.Dir, error) { return journal.Create(ctx, dir, "", o) })
+}
+
+func open(ctx context.Context, dir string, opts Options, openLog func(journal.Options) (*journal.Dir, error)) (*Engine, error) {
+	opts, err := opts.resolve()
+	if err != nil {
+		return nil, err
+	}
+	log, err := openLog(opts.journal())
+	if err != nil {
+		return nil, wrap(err)
+	}
+	return New(ctx, log, snapshotDir(dir), opts)
+}
+
+// New runs an Engine on any Log, which it closes when it is closed or if it
+// fails. With an empty snapshotDir, every start replays the whole log.
+func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options) (*Engine, error) {
+	opts, err := opts.resolve()
+	e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log, snapshots: snapshotDir}
+	if err == nil {
+		e.state, err = projection.Load(ctx, log, opts.projection(snapshotDir))
+	}
+	if err != nil {
+		_ = log.Close()
+		return nil, wrap(err)
+	}
+	e.committer.engine, e.upkeep.engine = e, e
+	e.committer.idle.L = &e.committer.mu
+	e.policy.Store(defaultPolicy)
+	return e, nil
+}
+
+// Log returns the journal's records, for reading. Appending to it directly
+// bypasses the rules.
+func (e *Engine) Log() journal.Log { return e.log }
+
+// Close answers the commands that it has accepted. If the Engine has written,
+// it then leaves a fresh snapshot and plain JSONL. Nothing is lost if a process
+// ends without it.
+func (e *Engine) Close() (err error) {
+	e.closing.Do(func() {
+		e.committer.drain()
+		e.upkeep.finish()
+		e.past.close()
+		e.state.Close()
+		err = wrap(e.log.Close())
+	})
+	return err
+}
+
+// refresh brings the state up to date for a query.
+func (e *Engine) refresh(ctx context.Context) error {
+	err := e.state.Refresh(ctx)
+	if err == nil {
+		e.upkeep.poke()
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/snapshot"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Error is the type of every error that this package returns.
+type Error struct {
+	Code      Code   `json:"code"`
+	Message   string `json:"message"` // the cause and the next step
+	RequestID string `json:"request_id,omitzero"`
+
+	// A refused transition gives the current state and the legal next ones, and
+	// a stale revision gives the current one.
+	State   string   `json:"state,omitzero"`
+	Allowed []string `json:"allowed,omitzero"`
+	Rev     uint64   `json:"rev,omitzero"`
+
+	cause error
+}
+
+func (e *Error) Error() string { return e.Message }
+func (e *Error) Unwrap() error { return e.cause }
+
+// Is makes errors.Is(err, code) work.
+func (e *Error) Is(target error) bool { return target == error(e.Code) }
+
+// Code says what went wrong, for a program. Codes never change their meaning.
+// Test for one with errors.Is.
+type Code string
+
+func (c Code) Error() string { return string(c) }
+
+// The codes. [Codes] says when each occurs.
+const (
+	Failed              Code = "failed"
+	Canceled            Code = "canceled"
+	Closed              Code = "closed"
+	UnsafeFile          Code = "unsafe_file"
+	InvalidArgument     Code = "invalid_argument"
+	InvalidRequest      Code = "invalid_transport_request"
+	SchemaMismatch      Code = "transport_schema_mismatch"
+	TooLarge            Code = "too_large"
+	UnknownState        Code = "unknown_state"
+	NoJournal           Code = "no_journal"
+	IllegalTransition   Code = "illegal_transition"
+	WrongRole           Code = "wrong_role"
+	StaleRev            Code = "stale_rev"
+	IdempotencyConflict Code = "idempotency_conflict"
+	TaskExists          Code = "task_exists"
+	MachineExists       Code = "machine_exists"
+	JournalExists       Code = "journal_exists"
+	AdmissionRefused    Code = "admission_refused"
+	DirectMutation      Code = "legacy_direct_mutation_refused"
+	ProjectionRefused   Code = "projection_refused"
+	NotFound            Code = "not_found"
+	Timeout             Code = "timeout"
+	Corrupt             Code = "corrupt"
+	Inconsistent        Code = "inconsistent"
+	HistoryChanged      Code = "history_changed"
+	ProjectionStopped   Code = "projection_stopped"
+	LockTimeout         Code = "lock_timeout"
+	OutcomeUnknown      Code = "outcome_unknown"
+	TooNew              Code = "too_new"
+)
+
+// CodeInfo documents a Code.
+type CodeInfo struct {
+	Code    Code
+	Exit    int // the command line's exit status, which groups codes by kind
+	Meaning string
+
+	causes []error
+}
+
+func code(c Code, exit int, meaning string, causes ...error) CodeInfo {
+	return CodeInfo{c, exit, meaning, causes}
+}
+
+var codes = []CodeInfo{
+	code(Failed, 1, "Any other failure, such as a full disk"),
+	code(Canceled, 1, "The caller gave up first", context.Canceled),
+	code(Closed, 1, "The engine has been closed", journal.ErrClosed),
+	code(UnsafeFile, 1, "A symlink, pipe or device is where a file of the journal belongs", vfs.ErrIrregular),
+	code(InvalidArgument, 2, "An argument is missing or malformed", statemachine.ErrInvalid, journal.ErrNotEmpty),
+	code(InvalidRequest, 2, "A request is not JSON, or has an unknown action, or an unknown or repeated field"),
+	code(SchemaMismatch, 2, "A request names a schema that this release does not have"),
+	code(TooLarge, 2, "Input is over a limit", journal.ErrTooLarge),
+	code(UnknownState, 2, "The machine has no such state"),
+	code(NoJournal, 2, "There is no journal at the path", journal.ErrNoJournal),
+	code(IllegalTransition, 3, "The machine has no such edge"),
+	code(WrongRole, 3, "The edge belongs to another role", statemachine.ErrWrongRole),
+	code(StaleRev, 3, "The stream is not at the expected revision"),
+	code(IdempotencyConflict, 3, "The key was used for another command, or by another actor"),
+	code(TaskExists, 3, "The task id is taken", projection.ErrTaskExists),
+	code(MachineExists, 3, "The machine name has another definition", projection.ErrMachineExists),
+	code(JournalExists, 3, "The directory holds a journal already", journal.ErrExists),
+	code(AdmissionRefused, 3, "Text looks like a credential, and the journal is set to refuse it"),
+	code(DirectMutation, 3, "The request would write to one of the journal's own streams, past its rules"),
+	code(ProjectionRefused, 3, "A projection of your own refuses the event", projection.ErrRejected),
+	code(NotFound, 4, "There is no such task, machine, record or projection",
+		projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
+	code(Timeout, 4, "A wait ran out", context.DeadlineExceeded),
+	code(Corrupt, 5, "Something durable is damaged or missing"),
+	code(Inconsistent, 5, "A stored record breaks a rule"),
+	code(HistoryChanged, 5, "The log no longer holds what a cursor or a handle has seen", journal.ErrHistoryChanged),
+	code(ProjectionStopped, 5, "A projection of your own has rejected a stored record", projection.ErrStopped),
+	code(LockTimeout, 6, "Another process kept a lock for the whole wait", journal.ErrLockTimeout, snapshot.ErrBusy),
+	code(OutcomeUnknown, 7, "A sync failed, so the command may or may not be stored", journal.ErrOutcomeUnknown),
+	code(TooNew, 8, "A later release wrote the journal", journal.ErrTooNew),
+}
+
+// Codes lists every Code.
+func Codes() []CodeInfo { return slices.Clone(codes) }
+
+// Exit returns the command line's exit status for c.
+func (c Code) Exit() int {
+	for _, info := range codes {
+		if info.Code == c {
+			return info.Exit
+		}
+	}
+	return 1
+}
+
+func refuse(c Code, format string, args ...any) *Error {
+	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
+}
+
+// AsError gives any error of this module its Code. It returns a new Error, with
+// err's whole message, or nil for nil.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{Code: Failed, cause: err}
+	if inner, ok := errors.AsType[*Error](err); ok {
+		*e = *inner
+	} else {
+		e.classify(err)
+	}
+	e.Message = err.Error()
+	return e
+}
+
+func (e *Error) classify(err error) {
+	// From the gravest down. A Custom's refusal goes first, as it may wrap anything.
+	if errors.Is(err, projection.ErrRejected) {
+		e.Code = ProjectionRefused
+	} else if _, ok := errors.AsType[*journal.CorruptError](err); ok {
+		e.Code = Corrupt
+	} else if _, ok := errors.AsType[*projection.InconsistentError](err); ok {
+		e.Code = Inconsistent
+	} else if projection.Damaged(err) || errors.Is(err, snapshot.ErrUnusable) {
+		e.Code = Corrupt
+	} else if t, ok := errors.AsType[*statemachine.TransitionError](err); ok {
+		if e.Code, e.State, e.Allowed = IllegalTransition, t.From, t.Allowed; t.Unknown {
+			e.Code = UnknownState
+		}
+	} else {
+		for _, info := range slices.Backward(codes) {
+			if slices.ContainsFunc(info.causes, func(cause error) bool { return errors.Is(err, cause) }) {
+				e.Code = info.Code
+				return
+			}
+		}
+	}
+}
+
+// wrap is AsError for a result of type error.
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return AsError(err)
+}

@@ -1,0 +1,248 @@
+package engine
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Task is a task's state, with its text and its past as read from the log.
+// A listing leaves the slices nil.
+type Task struct {
+	projection.Task
+	Description string            `json:"description"` // empty if erased
+	Metadata    map[string]string `json:"metadata,omitempty"`
+
+	Messages  []Event `json:"messages,omitzero"`
+	History   []Event `json:"history,omitzero"` // the transitions
+	Artifacts []Event `json:"artifacts,omitzero"`
+	Notes     []Event `json:"notes,omitempty"`
+	Findings  []Event `json:"findings,omitempty"`
+	// Omitted counts the earlier events that TaskQuery.Last left out.
+	Omitted uint64 `json:"omitted,omitzero"`
+}
+
+// Event is one record of a task, decoded. Type says which fields apply.
+type Event struct {
+	Seq   uint64    `json:"seq"`
+	Rev   uint64    `json:"rev"`
+	Time  time.Time `json:"time"`
+	Type  string    `json:"type"`
+	Actor string    `json:"actor"`
+	projection.Sourced
+
+	// From and To are states. A creation has only To.
+	From string `json:"from,omitzero"`
+	To   string `json:"to,omitzero"`
+	Role string `json:"role,omitzero"`
+	Rule string `json:"rule,omitzero"` // that a finding's source record broke
+
+	EventText
+	// Erased is set if the text has been erased.
+	Erased bool `json:"erased,omitzero"`
+}
+
+// EventText is the part of an Event that lies in its record's body.
+type EventText struct {
+	Description string             `json:"description,omitzero"`
+	Reason      string             `json:"reason,omitzero"`
+	Text        string             `json:"text,omitzero"` // of a note or a finding
+	Name        string             `json:"name,omitzero"` // of an artifact
+	Parts       []Part             `json:"parts,omitzero"`
+	Metadata    map[string]string  `json:"metadata,omitempty"`
+	Line        int                `json:"line,omitzero"`   // in the imported file
+	Source      stdjson.RawMessage `json:"source,omitzero"` // the imported record
+}
+
+// TaskQuery asks for one task.
+type TaskQuery struct {
+	ID string
+	At Point // zero: now
+	// Last, if not 0, keeps only so many of the latest events. To page
+	// backwards, ask again At the seq before the first one returned.
+	Last int
+}
+
+// State returns a task's current state. It reads nothing from the log, so it
+// costs the same however long the task's history is.
+func (e *Engine) State(ctx context.Context, id string) (projection.Task, error) {
+	if err := e.refresh(ctx); err != nil {
+		return projection.Task{}, wrap(err)
+	}
+	t, err := e.state.Task(ctx, id)
+	return t, wrap(err)
+}
+
+// Task returns a task with its text, messages and transitions, now or in the
+// past. It costs one read of the log for each of the task's own records.
+func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
+	state, events, err := e.story(ctx, q)
+	if err != nil {
+		return Task{}, wrap(err)
+	}
+	t := Task{Task: state, Messages: []Event{}, History: []Event{}, Artifacts: []Event{}, Omitted: state.Rev - uint64(len(events))}
+	for _, ev := range events {
+		switch ev.Type {
+		case projection.TypeTaskCreated:
+			t.Description, t.Metadata = ev.Description, ev.Metadata
+		case projection.TypeTaskMoved:
+			t.History = append(t.History, ev)
+		case projection.TypeTaskMessage:
+			t.Messages = append(t.Messages, ev)
+		case projection.TypeTaskAttached:
+			t.Artifacts = append(t.Artifacts, ev)
+		case projection.TypeTaskNoted:
+			t.Notes = append(t.Notes, ev)
+		case projection.TypeFinding:
+			t.Findings = append(t.Findings, ev)
+		}
+	}
+	if t.Omitted > 0 {
+		err = e.describe(ctx, &t)
+	}
+	return t, wrap(err)
+}
+
+// History returns all of a task's events, oldest first.
+func (e *Engine) History(ctx context.Context, q TaskQuery) ([]Event, error) {
+	_, events, err := e.story(ctx, q)
+	return events, wrap(err)
+}
+
+// describe reads a task's description and metadata from its first record.
+func (e *Engine) describe(ctx context.Context, t *Task) error {
+	first, err := e.log.Record(ctx, t.FirstSeq)
+	if err != nil || first.Body == nil {
+		return err
+	}
+	var body taskBody
+	_ = json.Unmarshal(first.Body, &body) // As in decodeEvent.
+	t.Description, t.Metadata = body.Description, body.Metadata
+	return nil
+}
+
+func (e *Engine) story(ctx context.Context, q TaskQuery) (projection.Task, []Event, error) {
+	if q.Last < 0 {
+		return projection.Task{}, nil, refuse(InvalidArgument, "last is %d; give a count, or 0 for all", q.Last)
+	}
+	t, err := e.State(ctx, q.ID)
+	if err != nil {
+		return t, nil, err
+	}
+	covers, err := e.cutoff(ctx, q.At)
+	if err != nil {
+		return t, nil, err
+	}
+	// The present state is known, so only the events asked for are read. A past
+	// one is folded from the start.
+	var records []journal.Record
+	past := false
+	err = e.walkBack(ctx, projection.TaskStreams+t.ID, t.LastSeq, func(r journal.Record) bool {
+		if !covers(&r) {
+			past = true
+			return true
+		}
+		records = append(records, r)
+		return past || len(records) != q.Last
+	})
+	if err != nil {
+		return t, nil, err
+	}
+	if len(records) == 0 {
+		return t, nil, refuse(NotFound, "task %q did not exist yet at %s; it was created at seq %d", t.ID, q.At, t.FirstSeq)
+	}
+	slices.Reverse(records)
+	if past {
+		if t, err = e.fold(ctx, records); err != nil {
+			return t, nil, err
+		}
+	}
+	if q.Last > 0 {
+		records = records[max(0, len(records)-q.Last):]
+	}
+	events, err := e.decodeEvents(ctx, records)
+	return t, events, err
+}
+
+// walkBack visits a stream's records from seq down, following their After links.
+func (e *Engine) walkBack(ctx context.Context, stream string, seq uint64, visit func(journal.Record) bool) error {
+	for seq != 0 {
+		r, err := e.log.Record(ctx, seq)
+		if err != nil {
+			return err
+		}
+		if r.Stream != stream || r.After >= seq {
+			return &projection.InconsistentError{Seq: seq, Stream: r.Stream, Cause: fmt.Errorf("it is not a link in the history of %q", stream)}
+		}
+		if r.Line, seq = nil, r.After; !visit(r) {
+			break
+		}
+	}
+	return nil
+}
+
+func (e *Engine) fold(ctx context.Context, records []journal.Record) (t projection.Task, err error) {
+	for i := 0; i < len(records) && err == nil; i++ {
+		err = e.state.Advance(ctx, &t, &records[i])
+	}
+	return t, err
+}
+
+// taskAfter returns a task as one of its records left it.
+func (e *Engine) taskAfter(ctx context.Context, last journal.Record) (projection.Task, error) {
+	if t, err := e.state.Task(ctx, strings.TrimPrefix(last.Stream, projection.TaskStreams)); err != nil || t.LastSeq == last.Seq {
+		return t, err
+	}
+	records := []journal.Record{last}
+	err := e.walkBack(ctx, last.Stream, last.After, func(r journal.Record) bool {
+		r.Body = nil
+		records = append(records, r)
+		return true
+	})
+	if err != nil {
+		return projection.Task{}, err
+	}
+	slices.Reverse(records)
+	return e.fold(ctx, records)
+}
+
+func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]Event, error) {
+	events := make([]Event, len(records))
+	for i := range records {
+		events[i] = decodeEvent(&records[i])
+		if records[i].Type == projection.TypeTaskCreated {
+			t, err := e.fold(ctx, records[i:i+1])
+			if err != nil {
+				return nil, err
+			}
+			events[i].From, events[i].To = "", t.State
+		}
+	}
+	return events, nil
+}
+
+// decodeEvent shows what it can. Replay has checked the data; no rule covers a
+// body, and an odd one must not hide the rest of a history.
+func decodeEvent(r *journal.Record) Event {
+	var data struct {
+		projection.TaskMoved
+		Rule string `json:"rule"`
+	}
+	_ = json.Unmarshal(r.Data, &data)
+	ev := Event{
+		Seq: r.Seq, Rev: r.Rev, Time: r.Time, Type: r.Type, Actor: r.Actor, Erased: r.Erased,
+		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule,
+	}
+	if r.Body != nil {
+		_ = json.Unmarshal(r.Body, &ev.EventText)
+	}
+	return ev
+}

@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+// ListQuery picks tasks. A zero field picks all.
+type ListQuery struct {
+	State   string // in any spelling
+	Agent   string // from or to
+	Pending bool   // open, and if Agent is set, to that agent
+	Pruned  bool   // the pruned tasks, instead of the others
+	// Metadata must all match. It has no index, because metadata can be erased,
+	// so it costs a read of the log for each task that the other fields pick.
+	Metadata map[string]string
+	At       Point
+
+	After uint64 // the Next of the previous page
+	Limit int    // default 100, at most 1000
+}
+
+// Page is part of a listing, oldest task first.
+type Page struct {
+	Tasks []Task `json:"tasks"`
+	// Next is 0 on the last page. Tasks keep their order for ever, so paging
+	// never repeats a task, nor skips one that matches throughout.
+	Next uint64 `json:"next,omitzero"`
+}
+
+// Tasks lists tasks with their descriptions and metadata.
+func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
+	if q.Limit < 0 || q.Limit > maxPage {
+		return Page{}, refuse(InvalidArgument, "limit is %d; give 1 to %d, and ask for further pages", q.Limit, maxPage)
+	}
+	page := Page{Tasks: []Task{}}
+	err := e.at(ctx, q.At, func(state *projection.State) error {
+		if err := e.checkState(ctx, q.State); err != nil {
+			return err
+		}
+		var failure error
+		filter := projection.Filter{State: q.State, Agent: q.Agent, Pending: q.Pending, Pruned: q.Pruned}
+		err := state.Tasks(ctx, filter, q.After, func(found projection.Task) bool {
+			t := Task{Task: found}
+			if failure = e.describe(ctx, &t); failure != nil || !hasAll(t.Metadata, q.Metadata) {
+				return failure == nil
+			}
+			if len(page.Tasks) == cmp.Or(q.Limit, defaultPage) {
+				page.Next = page.Tasks[len(page.Tasks)-1].FirstSeq
+				return false
+			}
+			page.Tasks = append(page.Tasks, t)
+			return true
+		})
+		return errors.Join(err, failure)
+	})
+	if err != nil {
+		return Page{}, wrap(err)
+	}
+	return page, nil
+}
+
+func hasAll(metadata, want map[string]string) bool {
+	for key, value := range want {
+		if got, ok := metadata[key]; !ok || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// checkState keeps a mistyped state from passing for an empty list.
+func (e *Engine) checkState(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	machines, err := e.state.Machines(ctx)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, m := range machines {
+		if _, ok := m.Lookup(name); ok {
+			return nil
+		}
+		known = append(known, slices.DeleteFunc(m.States(), func(s string) bool { return slices.Contains(known, s) })...)
+	}
+	return refuse(UnknownState, "no machine has a state %.40q; the states are %s", name, strings.Join(known, ", "))
+}

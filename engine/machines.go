@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// DefineMachine adds a state machine that tasks can name. A definition never
+// changes: repeating it is harmless, and another one is MachineExists.
+type DefineMachine struct {
+	statemachine.Definition
+	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+}
+
+func (c DefineMachine) prepare(p *preparation) (step, error) {
+	if _, err := statemachine.New(c.Definition); err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(c.Definition)
+	w := &write{stream: projection.MachineStreams + c.Name, recordType: projection.TypeMachineDefined, data: data, expectRev: c.ExpectRev}
+	return w, firstError(err, identify(p, "machine.define", c))
+}
+
+// Machine returns a built-in or defined machine.
+func (e *Engine) Machine(ctx context.Context, name string) (*statemachine.Machine, error) {
+	if err := e.refresh(ctx); err != nil {
+		return nil, wrap(err)
+	}
+	m, err := e.state.Machine(ctx, name)
+	return m, wrap(err)
+}
+
+// Machines returns the built-in machines, and then the defined ones by name.
+func (e *Engine) Machines(ctx context.Context) ([]*statemachine.Machine, error) {
+	if err := e.refresh(ctx); err != nil {
+		return nil, wrap(err)
+	}
+	machines, err := e.state.Machines(ctx)
+	return machines, wrap(err)
+}
+
+// ParseMachine decodes a machine's definition as strictly as ParseRequest
+// decodes a request.
+func ParseMachine(text []byte) (DefineMachine, error) {
+	var c DefineMachine
+	if err := json.Unmarshal(text, &c.Definition, json.RejectUnknownMembers(true)); err != nil {
+		return c, refuse(InvalidArgument, "the definition is not valid: %s", describeJSONError(err))
+	}
+	return c, nil
+}

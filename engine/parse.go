@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// RequestSchema is the value that a JSON request's schema field may have.
+const RequestSchema = "taskjournal.request.v1"
+
+// actions maps an action's name to the decoder of its arguments.
+var actions = map[string]func(args []byte) (Command, error){
+	"task.create":    decodeCommand[CreateTask],
+	"task.move":      decodeCommand[MoveTask],
+	"task.message":   decodeCommand[AddMessage],
+	"task.attach":    decodeCommand[AttachArtifact],
+	"task.prune":     decodeCommand[Prune],
+	"append":         decodeCommand[Append],
+	"machine.define": decodeCommand[DefineMachine],
+	"config.set":     decodeCommand[SetConfig],
+}
+
+const batchAction = "batch"
+
+// directActions are other systems' ways to write a result without its checks.
+var directActions = []string{"landed", "receipt_import", "mission_post"}
+
+// ParseRequest decodes a request from one JSON object: action, the command's
+// fields, and optionally key, request_id and schema.
+//
+//	{"action":"task.move","id":"t1","state":"working","key":"k1"}
+//	{"action":"batch","commands":[{"action":"task.create",…},…]}
+//
+// An unknown or repeated field is refused. So is an actor, since authority
+// never comes from the request. A refusal has the request's id if it can be read.
+func ParseRequest(text []byte) (Request, error) {
+	if len(text) > MaxRequestBytes {
+		return Request{}, refuse(TooLarge, "the request is over the limit of %d MiB; split it", MaxRequestBytes>>20)
+	}
+	req, err := parseRequest(text)
+	if err == nil {
+		return req, nil
+	}
+	var loose struct {
+		ID string `json:"request_id"`
+	}
+	_ = json.Unmarshal(text, &loose, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	failure := AsError(err)
+	if checkName("", loose.ID) == nil {
+		failure.RequestID = loose.ID
+	}
+	return Request{}, failure
+}
+
+func parseRequest(text []byte) (req Request, err error) {
+	var envelope struct {
+		Action string         `json:"action"`
+		Schema *string        `json:"schema"`
+		ID     string         `json:"request_id"`
+		Key    *string        `json:"key"`
+		Args   jsontext.Value `json:",embed"`
+	}
+	err = json.Unmarshal(text, &envelope)
+	switch {
+	case slices.Contains(directActions, envelope.Action):
+		return req, directMutation("the action " + envelope.Action)
+	case err != nil:
+		return req, invalidRequest(err)
+	case envelope.Schema != nil && *envelope.Schema != RequestSchema:
+		return req, refuse(SchemaMismatch, "the schema %.60q is unknown; this release reads %s, which is also the default", *envelope.Schema, RequestSchema)
+	}
+	if req.ID = envelope.ID; envelope.Key != nil {
+		req.Key, err = *envelope.Key, checkName("key", *envelope.Key)
+	}
+	if err = firstError(err, checkOptionalName("request_id", req.ID)); err != nil {
+		return req, err
+	}
+	if envelope.Action == batchAction {
+		req.Command, err = decodeBatch(envelope.Args)
+	} else {
+		req.Command, err = decodeAction(envelope.Action, envelope.Args)
+	}
+	return req, err
+}
+
+func decodeAction(action string, args []byte) (Command, error) {
+	if decode := actions[action]; decode != nil {
+		return decode(args)
+	}
+	if slices.Contains(directActions, action) {
+		return nil, directMutation("the action " + action)
+	}
+	known := strings.Join(slices.Sorted(maps.Keys(actions)), ", ")
+	return nil, refuse(InvalidRequest, "the action %.40q is unknown here; use one of %s, or a batch of those", action, known)
+}
+
+func decodeCommand[C Command](args []byte) (Command, error) {
+	var c C
+	err := decodeArgs(args, &c)
+	return c, err
+}
+
+func decodeArgs[T any](args []byte, into *T) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(args, into, json.RejectUnknownMembers(true)); err != nil {
+		return invalidRequest(err)
+	}
+	return nil
+}
+
+func decodeBatch(args []byte) (Command, error) {
+	var fields struct {
+		Commands []struct {
+			Action string         `json:"action"`
+			Args   jsontext.Value `json:",embed"`
+		} `json:"commands"`
+	}
+	if err := decodeArgs(args, &fields); err != nil {
+		return nil, err
+	}
+	var b Batch
+	for i, c := range fields.Commands {
+		command, err := decodeAction(c.Action, c.Args)
+		if err != nil {
+			return nil, inBatch(i, err)
+		}
+		b.Commands = append(b.Commands, command)
+	}
+	return b, nil
+}
+
+func fieldNames(t reflect.Type) (names []string) {
+	if t == nil || t.Kind() != reflect.Struct {
+		return nil
+	}
+	for _, f := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func invalidRequest(err error) *Error {
+	return refuse(InvalidRequest, "the request is not valid: %s", describeJSONError(err))
+}
+
+// describeJSONError names the field and the fault. The library's own message
+// may quote the value, which may be a secret.
+func describeJSONError(err error) string {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		switch {
+		case errors.Is(err, jsontext.ErrDuplicateName):
+			return fmt.Sprintf("the field %s is repeated", fieldPath(syntax.JSONPointer))
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return "it ends too soon"
+		}
+		return fmt.Sprintf("at byte %d: %v", syntax.ByteOffset, syntax.Err)
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return "it is empty"
+	}
+	field := fieldPath(semantic.JSONPointer)
+	if own, ok := errors.AsType[*Error](err); ok {
+		return field + ": " + own.Message
+	}
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return fmt.Sprintf("the field %s is unknown; the fields there are %s", field, strings.Join(fieldNames(semantic.GoType), ", "))
+	case semantic.JSONPointer == "":
+		return "it must be " + describeType(semantic.GoType)
+	}
+	return fmt.Sprintf("the field %s must be %s", field, describeType(semantic.GoType))
+}
+
+func fieldPath(p jsontext.Pointer) string {
+	return fmt.Sprintf("%.80q", strings.Join(slices.Collect(p.Tokens()), "."))
+}
+
+func describeType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return describeType(t.Elem())
+	case kind == reflect.String || t == reflect.TypeFor[Age]():
+		return "a string"
+	case t == reflect.TypeFor[[]byte]():
+		return "a string in base64"
+	case kind == reflect.Slice:
+		return "an array"
+	case kind == reflect.Struct || kind == reflect.Map:
+		return "a JSON object"
+	case kind == reflect.Bool:
+		return "true or false"
+	}
+	return "a whole number, not negative"
+}

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Part is a piece of a message or an artifact: text; or data with a media
+// type; or a file with a name, and either content or a URI.
+type Part struct {
+	// Type is "text", "data" or "file". It follows from the other fields, and
+	// may be left out.
+	Type      string          `json:"type,omitzero"`
+	Text      string          `json:"text,omitzero"`
+	Data      json.RawMessage `json:"data,omitzero"`       // any JSON value
+	MediaType string          `json:"media_type,omitzero"` // default for data: application/json
+	Name      string          `json:"name,omitzero"`
+	Content   []byte          `json:"content,omitzero"` // base64 in JSON
+	URI       string          `json:"uri,omitzero"`
+}
+
+// checkParts returns a copy of parts with their defaults filled in.
+func checkParts(parts []Part) ([]Part, error) {
+	if len(parts) == 0 {
+		return nil, refuse(InvalidArgument, "there is no text and no part; give at least one")
+	}
+	if len(parts) > MaxEntries {
+		return nil, refuse(TooLarge, "there are %d parts and the limit is %d; split the message", len(parts), MaxEntries)
+	}
+	parts = slices.Clone(parts)
+	for i := range parts {
+		if err := parts[i].check(); err != nil {
+			return nil, fmt.Errorf("parts[%d]: %w", i, err)
+		}
+	}
+	return parts, nil
+}
+
+func (p *Part) check() (err error) {
+	isText, isData, isFile := p.Text != "", len(p.Data) > 0, p.Name != "" || p.Content != nil || p.URI != ""
+	var kind string
+	switch {
+	case isText && !isData && !isFile:
+		kind, err = "text", checkText("text", p.Text, MaxPartBytes)
+	case isData && !isText && !isFile:
+		kind, p.MediaType = "data", cmp.Or(p.MediaType, "application/json")
+		p.Data, err = checkJSON("data", p.Data, MaxPartBytes)
+	case isFile && !isText && !isData:
+		kind, err = "file", p.checkFile()
+	default:
+		return refuse(InvalidArgument, "a part is exactly one of text, data, or a file with a name and content or a uri")
+	}
+	if p.Type != "" && p.Type != kind {
+		return refuse(InvalidArgument, "its type is %.20q, but its fields are those of %s; fix the type, or leave it out", p.Type, kind)
+	}
+	p.Type = kind
+	return firstError(err, checkOptionalName("media_type", p.MediaType))
+}
+
+func (p *Part) checkFile() error {
+	if (p.Content != nil) == (p.URI != "") {
+		return refuse(InvalidArgument, "a file has either content or a uri; give one of them")
+	}
+	if len(p.Content) > MaxPartBytes {
+		return overLimit("content", MaxPartBytes)
+	}
+	return firstError(checkName("name", p.Name), checkText("uri", p.URI, MaxTextBytes))
+}
+
+// canonical returns valid JSON in one spelling, for a request's digest.
+// Integers keep all their digits.
+func (p *preparation) canonical(raw json.RawMessage) json.RawMessage {
+	if p.identity == nil || raw == nil {
+		return raw
+	}
+	v := jsontext.Value(bytes.Clone(raw))
+	if v.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
+		return raw
+	}
+	return json.RawMessage(v)
+}
+
+func (p *preparation) canonicalParts(parts []Part) []Part {
+	if p.identity == nil {
+		return nil
+	}
+	parts = slices.Clone(parts)
+	for i := range parts {
+		parts[i].Data = p.canonical(parts[i].Data)
+	}
+	return parts
+}
+
+// parts screens parts in place. Content that is not text is left alone.
+func (s *screen) parts(parts []Part) []Part {
+	for i := range parts {
+		p := &parts[i]
+		p.Text, p.Name, p.URI = s.text("text", p.Text), s.text("name", p.Name), s.text("uri", p.URI)
+		p.Data = s.json("data", p.Data)
+		if len(p.Content) > 0 && utf8.Valid(p.Content) {
+			p.Content = []byte(s.text("content", string(p.Content)))
+		}
+	}
+	return parts
+}

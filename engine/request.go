@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Command is one action. The commands are CreateTask, MoveTask, AddMessage,
+// AttachArtifact, Prune, Append, DefineMachine, SetConfig and ImportEvent, and
+// Batch, which makes several of them atomic.
+type Command interface {
+	// prepare checks, screens and encodes all that does not depend on state.
+	// It runs in the caller's goroutine, outside every lock.
+	prepare(p *preparation) (step, error)
+}
+
+// step is a prepared command.
+type step interface {
+	// run emits the command's records. It may run more than once.
+	run(b *batch) (Reply, error)
+	// recall rebuilds the reply from the records of an earlier run.
+	recall(r *recollection) (Reply, error)
+}
+
+// Request is a command with its envelope.
+type Request struct {
+	Command Command
+	// Key makes a retry safe, for ever. The same key with the same actor and
+	// command gives the first reply again and writes nothing. With anything
+	// else it gives IdempotencyConflict.
+	Key string
+	// Actor defaults to the Engine's.
+	Actor string
+	// ID is echoed in the reply or the error, and not stored.
+	ID string
+}
+
+// Reply tells what a command did.
+type Reply struct {
+	RequestID string `json:"request_id,omitzero"`
+	// Seq is the command's last record. If there was nothing to do, it is the
+	// end of the log.
+	Seq uint64 `json:"seq"`
+	// Deduplicated is set if the command was done before, and nothing was written.
+	Deduplicated bool `json:"deduplicated"`
+	// Masked names the kinds of credential that were replaced in its text.
+	Masked []string `json:"masked,omitempty"`
+
+	// Task is the task as the command left it.
+	Task *projection.Task `json:"task,omitzero"`
+	// Stream and Rev are set by a command that writes to any other stream.
+	Stream string `json:"stream,omitzero"`
+	Rev    uint64 `json:"rev,omitzero"`
+
+	Pruned   *Pruned   `json:"pruned,omitzero"`
+	Imported *Imported `json:"imported,omitzero"`
+	Replies  []Reply   `json:"replies,omitzero"` // of a Batch, in order
+}
+
+// Result is the outcome of one request among several.
+type Result struct {
+	Reply Reply
+	Err   error
+}
+
+// Do carries out a request, and returns when its records are durable. After an
+// error nothing was written, unless the code is OutcomeUnknown. Ending ctx
+// abandons only a request that has not yet had its turn.
+func (e *Engine) Do(ctx context.Context, req Request) (Reply, error) {
+	j := newJob()
+	defer j.free()
+	j.items = append(j.items, item{request: req})
+	e.run(ctx, j)
+	return j.items[0].reply, j.items[0].err
+}
+
+// DoEach carries out requests in order, sharing syncs among them. Each is
+// atomic on its own, and a refusal does not stop the rest. A failure to write
+// does: every later request then fails too.
+func (e *Engine) DoEach(ctx context.Context, reqs []Request) []Result {
+	j := newJob()
+	defer j.free()
+	j.items = make([]item, len(reqs))
+	for i, req := range reqs {
+		j.items[i].request = req
+	}
+	e.run(ctx, j)
+	results := make([]Result, len(reqs))
+	for i := range j.items {
+		results[i] = Result{j.items[i].reply, j.items[i].err}
+	}
+	return results
+}
+
+func (e *Engine) run(ctx context.Context, j *job) {
+	valid := false
+	for i := range j.items {
+		it := &j.items[i]
+		if it.request.Actor == "" {
+			it.request.Actor = e.opts.Actor
+		}
+		it.prepare(e, e.policy.Load())
+		valid = valid || it.invalid == nil
+	}
+	if valid {
+		e.committer.submit(ctx, j)
+	}
+	for i := range j.items {
+		j.items[i].settle(ctx, e)
+	}
+}

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Append adds an event to a stream of your own. A projection.Custom over that
+// stream may refuse it.
+type Append struct {
+	// Stream is any name whose first part, up to a slash, is not journal, task,
+	// mission or claim.
+	Stream string `json:"stream"`
+	Type   string `json:"type"`
+	// Data is an object: the facts, which projections see and nothing erases.
+	Data json.RawMessage `json:"data,omitzero"`
+	// Body is an object for free text. It is stored as the record's body.content.
+	Body      json.RawMessage `json:"body,omitzero"`
+	ExpectRev *uint64         `json:"expect_rev,omitzero"`
+}
+
+func directMutation(what string) error {
+	return refuse(DirectMutation, "%s would change the journal's own state past its rules; use the command for that change, such as task.move, or a stream of your own", what)
+}
+
+func (c Append) prepare(p *preparation) (step, error) {
+	if projection.Reserved(c.Stream) {
+		first, _, _ := strings.Cut(c.Stream, "/")
+		return nil, directMutation("an append to a " + first + " stream")
+	}
+	data, dataErr := checkObject("data", c.Data)
+	body, bodyErr := checkObject("body", c.Body)
+	if err := firstError(checkName("stream", c.Stream), checkName("type", c.Type), dataErr, bodyErr); err != nil {
+		return nil, err
+	}
+	if string(data) == "{}" {
+		data = nil
+	}
+	c.Data, c.Body = p.canonical(data), p.canonical(body)
+	w := &write{stream: c.Stream, recordType: c.Type, data: p.json("data", data), expectRev: c.ExpectRev}
+	if body != nil {
+		w.body = slices.Concat([]byte(`{"content":`), p.json("body", body), []byte("}"))
+	}
+	return w, identify(p, "append", c)
+}
+
+// Stream returns the revision, seq and time of a stream's last record, or zeros
+// if it has none.
+func (e *Engine) Stream(ctx context.Context, name string) (projection.StreamHead, error) {
+	if err := e.refresh(ctx); err != nil {
+		return projection.StreamHead{}, wrap(err)
+	}
+	head, err := e.state.Stream(ctx, name)
+	return head, wrap(err)
+}
+
+// Get returns a key's value in one of Options.Projections, or nil.
+func (e *Engine) Get(ctx context.Context, projection, key string) ([]byte, error) {
+	if err := e.refresh(ctx); err != nil {
+		return nil, wrap(err)
+	}
+	value, err := e.state.Get(ctx, projection, key)
+	return value, wrap(err)
+}
+
+// Range calls visit, in order, for the keys with a prefix in one of
+// Options.Projections, until it returns false.
+func (e *Engine) Range(ctx context.Context, projection, prefix string, visit func(key string, value []byte) bool) error {
+	if err := e.refresh(ctx); err != nil {
+		return wrap(err)
+	}
+	return wrap(e.state.Range(ctx, projection, prefix, visit))
+}

@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
+
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+const maxPriority = 1 << 20
+
+// CreateTask starts a task.
+type CreateTask struct {
+	ID          string            `json:"id,omitzero"` // default: a new UUID
+	To          string            `json:"to"`          // the agent who is to do it
+	From        string            `json:"from,omitzero"`
+	Description string            `json:"description"`
+	Machine     string            `json:"machine,omitzero"`  // default: "task"
+	State       string            `json:"state,omitzero"`    // default: the machine's first initial state
+	Priority    *int              `json:"priority,omitzero"` // 0 is the highest; default: 2
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	ExpectRev   *uint64           `json:"expect_rev,omitzero"`
+}
+
+// taskBody is the body of task.created.
+type taskBody struct {
+	Description string            `json:"description"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+}
+
+func (c CreateTask) check() error {
+	if strings.TrimSpace(c.Description) == "" {
+		return refuse(InvalidArgument, "description is empty; say what the task is")
+	}
+	if c.Priority != nil && (*c.Priority < 0 || *c.Priority > maxPriority) {
+		return refuse(InvalidArgument, "priority is %d; give a number from 0, the highest, to %d", *c.Priority, maxPriority)
+	}
+	return firstError(
+		checkOptionalName("id", c.ID), checkName("to", c.To), checkOptionalName("from", c.From),
+		checkOptionalName("machine", c.Machine), checkOptionalName("state", c.State),
+		checkText("description", c.Description, MaxTextBytes), checkMetadata(c.Metadata))
+}
+
+func (c CreateTask) prepare(p *preparation) (step, error) {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	c.Machine = cmp.Or(c.Machine, statemachine.Task().Name())
+	if c.From == p.actor {
+		c.From = ""
+	}
+	if c.Priority != nil && *c.Priority == projection.DefaultPriority {
+		c.Priority = nil
+	}
+	state := c.State
+	c.State = statemachine.Fold(state)
+	err := identify(p, "task.create", c)
+	if err == nil && c.ID == "" {
+		c.ID, err = p.engine.newID()
+	}
+	if err != nil {
+		return nil, err
+	}
+	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskCreated, expectRev: c.ExpectRev}
+	data := projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To, Priority: c.Priority}
+	if state != "" {
+		w.decide = func(b *batch) ([]byte, error) {
+			m, err := b.tx.Machine(data.Machine)
+			if err != nil {
+				return nil, err
+			}
+			data.State = spell(m, state)
+			return json.Marshal(&data)
+		}
+	} else if w.data, err = json.Marshal(&data); err != nil {
+		return nil, err
+	}
+	w.body, err = json.Marshal(&taskBody{p.text("description", c.Description), p.metadata(c.Metadata)}, deterministic)
+	return w, err
+}
+
+// spell returns a state as its machine spells it. The rules refuse an unknown one.
+func spell(m *statemachine.Machine, name string) string {
+	if state, ok := m.Lookup(name); ok {
+		return state
+	}
+	return name
+}
+
+// newID returns a version 7 UUID from the Engine's own clock and randomness.
+func (e *Engine) newID() (string, error) {
+	var id uuid.UUID
+	binary.BigEndian.PutUint64(id[:], uint64(e.opts.Clock().UnixMilli())<<16)
+	if _, err := io.ReadFull(e.opts.Rand, id[6:]); err != nil {
+		return "", err
+	}
+	id[6], id[8] = id[6]&0x0f|0x70, id[8]&0x3f|0x80
+	return id.String(), nil
+}
+
+// MoveTask takes one edge of a task's machine.
+type MoveTask struct {
+	ID     string `json:"id"`
+	State  string `json:"state"` // in any spelling; see statemachine.Fold
+	Reason string `json:"reason,omitzero"`
+	// ExpectRev, here and in the other commands, refuses the command with
+	// StaleRev unless the stream is at that revision.
+	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+}
+
+// moveBody is the body of task.moved.
+type moveBody struct {
+	Reason string `json:"reason"`
+}
+
+func (c MoveTask) prepare(p *preparation) (step, error) {
+	err := firstError(checkName("id", c.ID), checkName("state", c.State), checkText("reason", c.Reason, MaxTextBytes))
+	if err != nil {
+		return nil, err
+	}
+	id, state := c.ID, c.State
+	if p.identity != nil {
+		c.State = statemachine.Fold(state)
+		if err := identify(p, "task.move", c); err != nil {
+			return nil, err
+		}
+	}
+	w := &write{stream: projection.TaskStreams + id, recordType: projection.TypeTaskMoved, expectRev: c.ExpectRev}
+	w.decide = func(b *batch) ([]byte, error) {
+		data, err := b.edge(id, state)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(&data)
+	}
+	if c.Reason != "" {
+		w.body, err = json.Marshal(&moveBody{p.text("reason", c.Reason)})
+	}
+	return w, err
+}
+
+// edge finds the transition from a task's current state. On one machine, file
+// permissions are the boundary, so a command takes its edge's role.
+func (b *batch) edge(id, state string) (projection.TaskMoved, error) {
+	t, err := b.tx.Task(id)
+	if err != nil {
+		return projection.TaskMoved{}, err
+	}
+	m, err := b.tx.Machine(t.Machine)
+	if err != nil {
+		return projection.TaskMoved{}, err
+	}
+	e, err := m.Edge(t.State, spell(m, state))
+	if err != nil {
+		err = fmt.Errorf("task %q: %w", id, err)
+	}
+	return projection.TaskMoved{From: e.From, To: e.To, Role: e.Role}, err
+}
+
+// AddMessage adds a message to a task, even one that has ended.
+type AddMessage struct {
+	ID        string  `json:"id"`
+	Role      string  `json:"role,omitzero"` // default: the actor
+	Text      string  `json:"text,omitzero"` // shorthand for a first part of text
+	Parts     []Part  `json:"parts,omitempty"`
+	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+}
+
+// partsBody is the body of task.message and task.attached.
+type partsBody struct {
+	Name     string            `json:"name,omitzero"`
+	Parts    []Part            `json:"parts"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+func (c AddMessage) prepare(p *preparation) (step, error) {
+	c.Role = cmp.Or(c.Role, p.actor)
+	if err := firstError(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes)); err != nil {
+		return nil, err
+	}
+	if c.Text != "" {
+		c.Text, c.Parts = "", append([]Part{{Text: c.Text}}, c.Parts...)
+	}
+	parts, err := checkParts(c.Parts)
+	if err != nil {
+		return nil, err
+	}
+	c.Parts = p.canonicalParts(parts)
+	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskMessage, expectRev: c.ExpectRev}
+	if w.data, err = json.Marshal(&projection.TaskMessage{Role: c.Role}); err != nil {
+		return nil, err
+	}
+	w.body, err = json.Marshal(&partsBody{Parts: p.parts(parts)})
+	return w, firstError(err, identify(p, "task.message", c))
+}
+
+// AttachArtifact adds a named result to a task, as parts inside its record.
+type AttachArtifact struct {
+	ID        string            `json:"id"`
+	Name      string            `json:"name"`
+	Parts     []Part            `json:"parts"`
+	Metadata  map[string]string `json:"metadata,omitempty"`
+	ExpectRev *uint64           `json:"expect_rev,omitzero"`
+}
+
+func (c AttachArtifact) prepare(p *preparation) (step, error) {
+	parts, err := checkParts(c.Parts)
+	if err = firstError(checkName("id", c.ID), checkName("name", c.Name), err, checkMetadata(c.Metadata)); err != nil {
+		return nil, err
+	}
+	c.Parts = p.canonicalParts(parts)
+	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskAttached, expectRev: c.ExpectRev}
+	w.body, err = json.Marshal(&partsBody{p.text("name", c.Name), p.parts(parts), p.metadata(c.Metadata)}, deterministic)
+	return w, firstError(err, identify(p, "task.attach", c))
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// Report is what Verify found.
+type Report struct {
+	OK        bool             `json:"ok"`
+	Records   uint64           `json:"records"`   // that passed, from the first
+	Head      journal.Position `json:"head"`      // the last of them
+	Snapshots int              `json:"snapshots"` // that equal a replay
+	Problems  []Problem        `json:"problems"`
+	// Notes are harmless, or say what could not be checked.
+	Notes []string `json:"notes"`
+}
+
+// Problem is one reason not to trust a journal.
+type Problem struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	File    string `json:"file,omitzero"`
+	Offset  *int64 `json:"offset,omitzero"`
+	Seq     uint64 `json:"seq,omitzero"` // the first record in doubt
+}
+
+// Verify checks the journal in dir from its first record: every line's form,
+// the hash chain, the rules, and that each snapshot equals a replay. It changes
+// nothing, and others may write meanwhile. progress, if not nil, is told now
+// and then how many of the records have been checked.
+//
+// Damage goes in the Report. An error means that Verify could not finish.
+//
+// A chain cannot show that the log was cut short along with its head file, or
+// rewritten whole. For that, compare Head with a copy kept elsewhere.
+func Verify(ctx context.Context, dir string, opts Options, progress func(done, total uint64)) (Report, error) {
+	report := Report{Problems: []Problem{}, Notes: []string{}}
+	opts, err := opts.resolve()
+	if err != nil {
+		return report, err
+	}
+	log, err := journal.Open(dir, opts.journal())
+	if err == nil {
+		defer log.Close()
+		err = report.check(ctx, log, opts.projection(snapshotDir(dir)), progress)
+	}
+	if errors.Is(wrap(err), Corrupt) {
+		report.add(err)
+		err = nil
+	}
+	report.OK = err == nil && len(report.Problems) == 0
+	return report, wrap(err)
+}
+
+func (r *Report) check(ctx context.Context, log journal.Log, opts projection.Options, progress func(done, total uint64)) error {
+	head, err := log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	erasures := erasures{}
+	verdict, err := projection.Verify(ctx, log, opts, func(record *journal.Record) {
+		erasures.see(record)
+		if progress != nil && record.Seq%4096 == 0 {
+			progress(record.Seq, max(head.Seq, record.Seq))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	r.Records, r.Head, r.Snapshots = verdict.Head.Seq, verdict.Head, verdict.Snapshots
+	r.Notes = append(r.Notes, verdict.Notes...)
+	for _, problem := range verdict.Problems {
+		r.add(problem)
+	}
+	if verdict.Head.Seq >= head.Seq {
+		r.Problems = append(r.Problems, erasures.unexplained()...)
+	}
+	condition, err := inspect(ctx, log)
+	for _, fault := range condition.Faults {
+		r.Problems = append(r.Problems, Problem{Code: Corrupt, Message: fault})
+	}
+	r.Notes = append(r.Notes, condition.Notes...)
+	return err
+}
+
+func (r *Report) add(err error) {
+	p := Problem{Code: AsError(err).Code, Message: err.Error()}
+	if c, ok := errors.AsType[*journal.CorruptError](err); ok {
+		p.File, p.Offset, p.Seq = c.File, &c.Offset, c.LastGood+1
+		r.Records = max(r.Records, c.LastGood)
+	} else if i, ok := errors.AsType[*projection.InconsistentError](err); ok {
+		p.Seq = i.Seq
+	} else if p.Code == Corrupt {
+		p.Message += ". The log does not depend on it; rebuild the snapshots, or delete their directory"
+		if d, ok := errors.AsType[*snapshot.DamageError](err); ok {
+			p.File = d.File
+		}
+	}
+	if !slices.ContainsFunc(r.Problems, func(old Problem) bool { return old.Message == p.Message }) {
+		r.Problems = append(r.Problems, p)
+	}
+}
+
+// erasures holds the records whose bodies are gone, until a later
+// journal.erased record accounts for them.
+type erasures map[uint64]bool
+
+func (open erasures) see(r *journal.Record) {
+	if r.Erased {
+		open[r.Seq] = true
+	}
+	if r.Type == journal.TypeErased && r.Stream == journal.Stream {
+		var data struct {
+			Seqs []uint64 `json:"seqs"`
+		}
+		_ = json.Unmarshal(r.Data, &data) // A malformed one accounts for nothing.
+		for _, seq := range data.Seqs {
+			if seq < r.Seq {
+				delete(open, seq)
+			}
+		}
+	}
+}
+
+func (open erasures) unexplained() []Problem {
+	if len(open) == 0 {
+		return nil
+	}
+	first := slices.Min(slices.Collect(maps.Keys(open)))
+	return []Problem{{Code: Corrupt, Seq: first, Message: fmt.Sprintf(
+		"%d record(s), the first at seq %d, have lost their body with no %s record to say why; compare them with a backup",
+		len(open), first, journal.TypeErased)}}
+}
