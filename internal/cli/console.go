@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/term"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// console writes data to standard output and all else to standard error.
+// Stored text reaches neither as control codes.
+type console struct {
+	out      *bufio.Writer // keeps its first error for Flush
+	json     bool
+	terminal bool // standard output is one
+	colour   bool
+	width    int // of the terminal, or 0
+
+	mu          sync.Mutex // warnings come from any goroutine
+	errOut      io.Writer
+	errTerminal bool
+	barShown    time.Time // zero when no progress bar is on the screen
+}
+
+func newConsole(stdout, stderr *os.File) *console {
+	c := &console{out: bufio.NewWriterSize(stdout, 32<<10), errOut: stderr}
+	dumb := os.Getenv("TERM") == "dumb"
+	c.errTerminal = term.IsTerminal(int(stderr.Fd())) && !dumb
+	if c.terminal = term.IsTerminal(int(stdout.Fd())); c.terminal {
+		c.colour = os.Getenv("NO_COLOR") == "" && !dumb
+		c.width, _, _ = term.GetSize(int(stdout.Fd()))
+	}
+	return c
+}
+
+func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.out, format, args...) }
+
+// unsafe reports the characters that a terminal acts on, or that reorder or
+// break the text around them.
+func unsafe(r rune) bool {
+	return unicode.IsControl(r) || r >= '\u061c' && (unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
+}
+
+// safe returns text on one line, with anything unsafe spelled out as in Go.
+func safe(text string) string {
+	text = strings.ToValidUTF8(text, "\ufffd")
+	if !strings.ContainsFunc(text, unsafe) {
+		return text
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if unsafe(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// indented is safe for text of several lines. The indent keeps any of them from
+// passing for a line of ours.
+func indented(text, indent string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = safe(strings.ReplaceAll(line, "\t", "    "))
+	}
+	return strings.Join(lines, "\n"+indent)
+}
+
+// writeSafeJSON escapes the unsafe characters that JSON allows raw.
+func writeSafeJSON(w io.Writer, line []byte) error {
+	start := 0
+	for i := 0; i < len(line); i++ {
+		if line[i] < 0x7f {
+			continue
+		}
+		r, size := utf8.DecodeRune(line[i:])
+		if unsafe(r) && !utf16.IsSurrogate(r) {
+			fmt.Fprintf(w, `%s\u%04x`, line[start:i], r)
+			start = i + size
+		}
+		i += size - 1
+	}
+	_, err := w.Write(line[start:])
+	return err
+}
+
+var jsonOptions = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+func writeJSON[T any](w io.Writer, value T) error {
+	line, err := json.Marshal(&value, jsonOptions)
+	if err != nil {
+		return err
+	}
+	return writeSafeJSON(w, append(line, '\n'))
+}
+
+// refusal is how an error looks in JSON.
+type refusal struct {
+	Error     *engine.Error `json:"error"`
+	RequestID string        `json:"request_id,omitzero"`
+	Line      int           `json:"line,omitzero"`
+}
+
+func (c *console) stderr(write func(io.Writer)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.eraseBar()
+	write(c.errOut)
+}
+
+func (c *console) fail(err *engine.Error) {
+	c.stderr(func(w io.Writer) {
+		if c.json {
+			_ = writeJSON(w, refusal{Error: err})
+		} else {
+			fmt.Fprintf(w, "error: %s [%s]\n", safe(err.Message), err.Code)
+		}
+	})
+}
+
+// warn keeps standard error all JSON under --json.
+func (c *console) warn(err error) { c.tell("warning", err.Error()) }
+
+func (c *console) note(format string, args ...any) {
+	if !c.json {
+		c.tell("note", fmt.Sprintf(format, args...))
+	}
+}
+
+func (c *console) tell(kind, message string) {
+	c.stderr(func(w io.Writer) {
+		if c.json {
+			_ = writeJSON(w, map[string]map[string]string{kind: {"message": message}})
+		} else {
+			fmt.Fprintf(w, "%s: %s\n", kind, safe(message))
+		}
+	})
+}
+
+// Colours, as parameters of the terminal's SGR sequence.
+const (
+	plain  = ""
+	bold   = "1"
+	dim    = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+func (c *console) paint(colour, text string) string {
+	if !c.colour || colour == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func stateColour(state string) string {
+	switch state {
+	case statemachine.Completed:
+		return green
+	case statemachine.Failed, statemachine.Rejected:
+		return red
+	case statemachine.Canceled:
+		return dim
+	case statemachine.InputRequired, statemachine.AuthRequired:
+		return yellow
+	case statemachine.Working:
+		return cyan
+	}
+	return plain
+}
+
+func (c *console) state(state string) string { return c.paint(stateColour(state), safe(state)) }
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func formatBytes(n int64) string {
+	size, unit := float64(n), 0
+	for ; size >= 1024 && unit < 4; unit++ {
+		size /= 1024
+	}
+	if unit == 0 {
+		return fmt.Sprintf("%d B", n)
+	}
+	return fmt.Sprintf("%.1f %ciB", size, " KMGT"[unit])
+}
+
+func plural[N int | int64 | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

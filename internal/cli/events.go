@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// printEvents gives each event a row, and any further lines of its text a row each.
+func (a *app) printEvents(events []engine.Event) {
+	rows := a.table()
+	for _, ev := range events {
+		what, text, colour := describeEvent(ev)
+		if ev.Erased {
+			text = "(erased)"
+		}
+		if ev.Line != 0 {
+			what += fmt.Sprintf(" (line %d)", ev.Line)
+		} else if ev.Imported {
+			what += " (imported)"
+		}
+		lines := strings.Split(indented(text, ""), "\n")
+		if lines[0] != "" {
+			what += ": " + lines[0]
+		}
+		rows.add([]cell{
+			{strconv.FormatUint(ev.Seq, 10), dim}, {formatTime(cmp.Or(ev.Occurred, ev.Time)), dim}, {text: ev.Actor}, {what, colour},
+		})
+		for _, line := range lines[1:] {
+			rows.add(cells("", "", "", "  "+line))
+		}
+	}
+	rows.flush()
+}
+
+func describeEvent(ev engine.Event) (what, text, colour string) {
+	switch ev.Type {
+	case projection.TypeTaskCreated:
+		if what = "created"; ev.To != what {
+			what += " as " + ev.To
+		}
+		return what, ev.Description, plain
+	case projection.TypeTaskMoved:
+		return ev.From + " -> " + ev.To, ev.Reason, stateColour(ev.To)
+	case projection.TypeTaskMessage:
+		if what = "message"; ev.Role != ev.Actor {
+			what += " as " + ev.Role
+		}
+		return what, describeParts(ev.Parts), plain
+	case projection.TypeTaskAttached:
+		return "artifact " + ev.Name, describeParts(ev.Parts), plain
+	case projection.TypeTaskNoted:
+		return "note", ev.Text, plain
+	case projection.TypeFinding:
+		return "finding " + ev.Rule, ev.Text, yellow
+	}
+	return strings.TrimPrefix(ev.Type, "task."), "", plain
+}
+
+func describeParts(parts []engine.Part) string {
+	lines := make([]string, len(parts))
+	for i, p := range parts {
+		switch {
+		case p.Data != nil:
+			lines[i] = fmt.Sprintf("[%s] %s", p.MediaType, p.Data)
+		case p.URI != "":
+			lines[i] = fmt.Sprintf("[file %s] %s", p.Name, p.URI)
+		case p.Name != "":
+			lines[i] = fmt.Sprintf("[file %s] %s", p.Name, formatBytes(int64(len(p.Content))))
+		default:
+			lines[i] = p.Text
+		}
+	}
+	return strings.Join(lines, "\n")
+}

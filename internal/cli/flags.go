@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/input"
+)
+
+// ageFlag is a duration such as 90s or 30d.
+type ageFlag struct{ age *engine.Age }
+
+func (f ageFlag) Set(text string) error { return f.age.UnmarshalText([]byte(text)) }
+func (ageFlag) String() string          { return "" }
+func (ageFlag) Type() string            { return "duration" }
+
+// countFlag is a decimal number that may be absent. Unlike pflag's own, it does
+// not read 010 as eight.
+type countFlag[N int | uint64] struct{ n **N }
+
+func (f countFlag[N]) Set(text string) error {
+	n, err := strconv.ParseUint(text, 10, strconv.IntSize-1)
+	if err != nil {
+		return errors.New("give a whole number, 0 or more")
+	}
+	*f.n = new(N(n))
+	return nil
+}
+func (countFlag[N]) String() string { return "" }
+func (countFlag[N]) Type() string   { return "number" }
+
+func orZero[N int | uint64](n *N) N {
+	if n == nil {
+		return 0
+	}
+	return *n
+}
+
+// timeFlag is a time, in UTC unless it names a zone, or an age.
+type timeFlag struct{ t *time.Time }
+
+func (f timeFlag) Set(text string) error {
+	var age engine.Age
+	if age.UnmarshalText([]byte(text)) == nil {
+		*f.t = time.Now().Add(-time.Duration(age))
+		return nil
+	}
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
+			*f.t = t
+			return nil
+		}
+	}
+	return errors.New("give a time such as 2026-12-25T10:00:00Z (UTC if it has no zone), or an age such as 2h")
+}
+func (timeFlag) String() string { return "" }
+func (timeFlag) Type() string   { return "time" }
+
+// pointFlag is a seq or a time.
+type pointFlag struct{ p *engine.Point }
+
+func (f pointFlag) Set(text string) error {
+	seq, err := strconv.ParseUint(text, 10, 63)
+	if *f.p = (engine.Point{Seq: seq}); err != nil {
+		f.p.Seq = 0
+		return timeFlag{&f.p.Time}.Set(text)
+	} else if seq == 0 {
+		return errors.New("the first seq is 1")
+	}
+	return nil
+}
+func (pointFlag) String() string { return "" }
+func (pointFlag) Type() string   { return "seq|time" }
+
+func atFlag(c *cobra.Command, p *engine.Point) {
+	c.Flags().Var(pointFlag{p}, "at", "as it was at a seq, a time, or an age such as 2h")
+}
+
+// pairsFlag gathers KEY=VALUE pairs, from repeated flags and, if the values can
+// hold no comma, from lists.
+type pairsFlag struct {
+	pairs *map[string]string
+	lists bool
+}
+
+func (f pairsFlag) Set(text string) error {
+	items := []string{text}
+	if f.lists {
+		items = strings.Split(text, ",")
+	}
+	if *f.pairs == nil {
+		*f.pairs = map[string]string{}
+	}
+	for _, item := range items {
+		key, value, ok := strings.Cut(item, "=")
+		if f.lists {
+			key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		}
+		if !ok {
+			return errors.New("give KEY=VALUE")
+		}
+		if old, twice := (*f.pairs)[key]; twice && old != value {
+			return fmt.Errorf("%.40q is given two values", key)
+		}
+		(*f.pairs)[key] = value
+	}
+	return nil
+}
+func (pairsFlag) String() string { return "" }
+func (pairsFlag) Type() string   { return "key=value" }
+
+func keyFlag(c *cobra.Command, key *string) {
+	c.Flags().StringVar(key, "key", "", "an idempotency `key`: repeating the command with it writes nothing and gives the first reply")
+}
+
+func writeFlags(c *cobra.Command, key *string, expectRev **uint64) {
+	keyFlag(c, key)
+	c.Flags().Var(countFlag[uint64]{expectRev}, "expect-rev", "refuse unless the task or stream is at this revision")
+}
+
+// text returns an argument, or for "-" standard input.
+func (a *app) text(field, arg string, limit int) (string, error) {
+	if arg != "-" {
+		return arg, nil
+	}
+	text, err := readText(field, a.stdin, limit)
+	return string(text), err
+}
+
+func readText(field string, r io.Reader, limit int) ([]byte, error) {
+	text, err := input.ReadText(r, limit)
+	if errors.Is(err, input.ErrTooLong) {
+		err = &engine.Error{Code: engine.TooLarge, Message: fmt.Sprintf("%s is over the limit of %s; shorten it", field, formatBytes(int64(limit)))}
+	}
+	return text, err
+}
+
+// openInput opens a file that the user names, or for "-" standard input. The
+// process's end closes it.
+func (a *app) openInput(name string) (*os.File, error) {
+	if name == "-" {
+		return a.stdin, nil
+	}
+	f, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, usage("there is no file %q; check the path, or give - for standard input", name)
+	} else if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err == nil && info.IsDir() {
+		_ = f.Close()
+		return nil, usage("%q is a directory; give a file", name)
+	}
+	return f, nil
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// saveCursorEvery bounds what a killed reader of a long backlog prints twice.
+const saveCursorEvery = 10_000
+
+// logReader prints stored lines. It needs no state, so it works on a journal
+// whose history breaks a rule.
+type logReader struct {
+	*app
+	filter      logFilter
+	follow      bool
+	from, limit *uint64
+	cursorFile  string
+
+	at, saved journal.Cursor
+	shown     uint64
+}
+
+func (a *app) logCommand() *cobra.Command {
+	r := &logReader{app: a}
+	c := a.command(spec{
+		use: "log", short: "Print the stored lines, or follow them",
+		long: `Only whole, durable batches are printed, each line checked against the chain.
+A filter may be repeated, and may end in * to match a prefix. Use --follow and
+not tail -f, which shows unfinished writes and loses its place.`,
+		examples: `log --stream task/t1
+log --type 'task.*' --exclude-type task.message --since 2h | jq .data
+log --follow --cursor-file reader.cursor`,
+		run: func(ctx context.Context, _ []string) error { return r.run(ctx) },
+	})
+	f := c.Flags()
+	f.BoolVarP(&r.follow, "follow", "f", false, "go on printing new records")
+	f.Var(countFlag[uint64]{&r.from}, "from", "start at this seq")
+	f.Var(countFlag[uint64]{&r.limit}, "limit", "stop after so many lines")
+	f.StringVar(&r.cursorFile, "cursor-file", "", "go on from where this `file` says, and keep it up to date; it overrides --from")
+	r.filter.addFlags(f)
+	return c
+}
+
+var errEnough = errors.New("enough")
+
+func (r *logReader) run(ctx context.Context) error {
+	dir, err := r.locate(ctx)
+	if err != nil {
+		return err
+	}
+	log, err := journal.Open(dir, journal.Options{})
+	if err != nil {
+		return r.explain(dir, err)
+	}
+	defer log.Close()
+	if err := r.start(ctx, log); err != nil {
+		return err
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	err = journal.Follow(ctx, log, r.at, r.print, func(journal.Cursor) error {
+		if !r.follow {
+			return errEnough
+		}
+		return r.save()
+	})
+	switch {
+	case errors.Is(err, errEnough) || r.follow && errors.Is(err, context.Canceled):
+		err = nil
+	case errors.Is(err, journal.ErrHistoryChanged) && r.cursorFile != "":
+		return fmt.Errorf("%w (delete %s to do so)", err, r.cursorFile)
+	}
+	return errors.Join(err, r.save())
+}
+
+// start sets the cursor from the file, or else from --from.
+func (r *logReader) start(ctx context.Context, log journal.Log) error {
+	if found, err := r.load(); found || err != nil {
+		return err
+	}
+	head, err := log.Head(ctx)
+	if r.at.Journal = log.ID(); err != nil || orZero(r.from) <= 1 {
+		return err
+	}
+	before, err := log.Record(ctx, min(*r.from-1, head.Seq))
+	r.at.Position = before.Position()
+	return err
+}
+
+func (r *logReader) load() (found bool, err error) {
+	if r.cursorFile == "" {
+		return false, nil
+	}
+	f, err := os.Open(r.cursorFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	text, err := readText("", f, 4096)
+	if err == nil && len(text) == 0 {
+		return false, nil // As mktemp leaves it.
+	}
+	if errors.Is(err, engine.TooLarge) || err == nil && (json.Unmarshal(text, &r.at, json.RejectUnknownMembers(true)) != nil || r.at.Journal == "") {
+		return false, usage("%s is not a cursor file, and was left alone; name a new file to start from the beginning", r.cursorFile)
+	}
+	r.saved = r.at
+	r.from = nil
+	return true, err
+}
+
+func (r *logReader) print(record *journal.Record) (err error) {
+	if r.limit != nil && r.shown == *r.limit {
+		return errEnough
+	}
+	if record.Seq >= orZero(r.from) && r.filter.match(record) {
+		if r.shown++; r.terminal {
+			err = writeSafeJSON(r.out, record.Line)
+		} else {
+			_, err = r.out.Write(record.Line)
+		}
+	}
+	r.at.Position = record.Position()
+	switch {
+	case err != nil:
+		return err
+	case r.limit != nil && r.shown == *r.limit:
+		return errEnough
+	case record.Seq%saveCursorEvery == 0:
+		return r.save()
+	}
+	return nil
+}
+
+// save moves the cursor only past what has been flushed, so a crash repeats
+// lines and never skips them.
+func (r *logReader) save() error {
+	if err := r.out.Flush(); err != nil || r.cursorFile == "" || r.at == r.saved {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(r.cursorFile), "."+filepath.Base(r.cursorFile)+".*")
+	if err != nil {
+		return fmt.Errorf("the cursor cannot be saved: %w", err)
+	}
+	if err = errors.Join(writeJSON(temp, r.at), temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), r.cursorFile)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+		return fmt.Errorf("the cursor cannot be saved: %w", err)
+	}
+	r.saved = r.at
+	return nil
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const localJournal = ".journal"
+
+// named returns the journal that the user has named, if any.
+func (a *app) named() (string, error) {
+	dir := cmp.Or(a.journal, os.Getenv("TASKJOURNAL"))
+	if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
+		return "", usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
+	}
+	return dir, nil
+}
+
+// newJournalDir returns where a command that creates a journal is to put it.
+func (a *app) newJournalDir(args []string) (string, error) {
+	if len(args) > 0 {
+		if a.journal = args[0]; a.journal == "" {
+			return "", usage("DIR is empty; give a directory, or leave it out")
+		}
+	}
+	dir, err := a.named()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(cmp.Or(dir, localJournal))
+}
+
+// locate returns the journal's directory. It creates only the user's default
+// journal, so a mistyped path is an error.
+func (a *app) locate(ctx context.Context) (string, error) {
+	if dir, err := a.named(); dir != "" || err != nil {
+		return dir, err
+	}
+	dir, err := os.Getwd()
+	for last := ""; err == nil && dir != last; last, dir = dir, filepath.Dir(dir) {
+		if _, err = os.Lstat(filepath.Join(dir, localJournal)); err == nil {
+			return filepath.Join(dir, localJournal), nil
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return a.defaultJournal(ctx)
+}
+
+func (a *app) defaultJournal(ctx context.Context) (string, error) {
+	data := os.Getenv("XDG_DATA_HOME")
+	if !filepath.IsAbs(data) { // The XDG specification says to ignore a relative path.
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", usage("there is no home directory for the default journal; give --journal, or run '%s init'", a.name)
+		}
+		data = filepath.Join(home, ".local", "share")
+	}
+	dir := filepath.Join(data, "taskjournal")
+	log, err := journal.Open(dir, journal.Options{})
+	if errors.Is(err, journal.ErrNoJournal) {
+		var e *engine.Engine
+		if e, err = engine.Create(ctx, dir, a.options()); err == nil {
+			a.note("created a journal in %s", dir)
+			return dir, e.Close()
+		} else if errors.Is(err, engine.JournalExists) {
+			return dir, nil
+		}
+		return "", err
+	} else if err == nil {
+		_ = log.Close()
+	}
+	return dir, nil // The command reports any other trouble in its own way.
+}
+
+func (a *app) options() engine.Options {
+	actor := cmp.Or(a.actor, os.Getenv("TASKJOURNAL_ACTOR"), os.Getenv("LOGNAME"), os.Getenv("USER"))
+	if actor == "" {
+		if u, err := user.Current(); err == nil {
+			actor = u.Username
+		}
+	}
+	return engine.Options{Actor: actor, LockTimeout: time.Duration(a.lockTimeout), Warn: a.warn}
+}
+
+// open opens the engine, which main closes.
+func (a *app) open(ctx context.Context) (*engine.Engine, error) {
+	dir, err := a.locate(ctx)
+	if err == nil {
+		a.engine, err = engine.Open(ctx, dir, a.options())
+	}
+	return a.engine, a.explain(dir, err)
+}
+
+// explain adds the next step to a missing journal.
+func (a *app) explain(dir string, err error) error {
+	if !errors.Is(err, journal.ErrNoJournal) {
+		return err
+	}
+	inner := filepath.Join(dir, localJournal)
+	if _, statErr := os.Stat(inner); statErr == nil {
+		return fmt.Errorf("%w; did you mean %s?", err, inner)
+	}
+	return fmt.Errorf("%w; check the path, or create one there with '%s init'", err, a.name)
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/width"
+)
+
+// cell is text that has not been made safe yet.
+type cell struct{ text, colour string }
+
+func cells(texts ...string) []cell {
+	row := make([]cell, len(texts))
+	for i, text := range texts {
+		row[i].text = text
+	}
+	return row
+}
+
+// table aligns columns. It holds rows only until flush, and its columns only
+// widen, so a long listing streams.
+type table struct {
+	console *console
+	rows    [][]cell
+	widths  []int
+	// clip cuts the last column at the terminal's edge.
+	clip bool
+}
+
+func (c *console) table(headings ...string) *table {
+	t := &table{console: c}
+	if len(headings) > 0 {
+		row := cells(headings...)
+		for i := range row {
+			row[i].colour = bold
+		}
+		t.add(row)
+	}
+	return t
+}
+
+func (t *table) add(row []cell) {
+	for i := range row {
+		if row[i].text = safe(row[i].text); i == len(t.widths) {
+			t.widths = append(t.widths, 0)
+		}
+		t.widths[i] = max(t.widths[i], columns(row[i].text))
+	}
+	t.rows = append(t.rows, row)
+}
+
+func (t *table) flush() {
+	c := t.console
+	for _, row := range t.rows {
+		var line strings.Builder
+		used := 0
+		for i, cell := range row[:len(row)-1] {
+			line.WriteString(c.paint(cell.colour, cell.text) + strings.Repeat(" ", t.widths[i]-columns(cell.text)+2))
+			used += t.widths[i] + 2
+		}
+		last := row[len(row)-1]
+		if t.clip && c.width > 0 {
+			last.text = clip(last.text, max(c.width-used, 24))
+		}
+		c.printf("%s\n", strings.TrimRight(line.String()+c.paint(last.colour, last.text), " "))
+	}
+	t.rows = t.rows[:0]
+}
+
+func runeColumns(r rune) int {
+	if r < 0x300 {
+		return 1
+	}
+	if unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
+		return 0
+	}
+	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+		return 2
+	}
+	return 1
+}
+
+// columns returns how wide text is on a terminal.
+func columns(text string) (n int) {
+	for _, r := range text {
+		n += runeColumns(r)
+	}
+	return n
+}
+
+func clip(text string, limit int) string {
+	if columns(text) <= limit {
+		return text
+	}
+	for i, r := range text {
+		if limit -= runeColumns(r); limit < 1 {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}

@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// taskQueryCommand makes a command that reads one task, now or in the past.
+func (a *app) taskQueryCommand(s spec, run func(context.Context, *engine.Engine, engine.TaskQuery) error) *cobra.Command {
+	var q engine.TaskQuery
+	var last *int
+	s.run = func(ctx context.Context, args []string) error {
+		e, err := a.open(ctx)
+		if err != nil {
+			return err
+		}
+		q.ID, q.Last = args[0], orZero(last)
+		return run(ctx, e, q)
+	}
+	c := a.command(s)
+	atFlag(c, &q.At)
+	c.Flags().Var(countFlag[int]{&last}, "last", "only so many of the latest events")
+	return c
+}
+
+func (a *app) taskShow() *cobra.Command {
+	return a.taskQueryCommand(spec{
+		use: "show ID", short: "Show a task with its transitions and messages",
+		examples: "task show t1\ntask show t1 --at 2026-12-25T10:00:00Z --json",
+	}, func(ctx context.Context, e *engine.Engine, q engine.TaskQuery) error {
+		t, err := e.Task(ctx, q)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return writeJSON(a.out, t)
+		}
+		a.printTask(t)
+		return nil
+	})
+}
+
+func (a *app) printTask(t engine.Task) {
+	a.printf("%s %s\n  %s\n\n", a.paint(bold, safe(t.ID)), a.state(t.State), indented(t.Description, "  "))
+	facts := a.table()
+	for _, fact := range [][2]string{
+		{"from", t.From}, {"to", t.To}, {"machine", t.Machine}, {"priority", strconv.Itoa(t.Priority)},
+		{"rev", strconv.FormatUint(t.Rev, 10)}, {"created", formatTime(t.CreatedAt)}, {"updated", formatTime(t.UpdatedAt)},
+	} {
+		facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
+		facts.add([]cell{{"meta", dim}, {text: key + "=" + t.Metadata[key]}})
+	}
+	if t.Pruned {
+		facts.add([]cell{{"pruned", dim}, {text: "yes"}})
+	}
+	facts.flush()
+	if t.Omitted > 0 {
+		a.printf("\n(%s left out)\n", plural(t.Omitted, "earlier event"))
+	}
+	for _, section := range []struct {
+		title  string
+		events []engine.Event
+	}{{"History", t.History}, {"Messages", t.Messages}, {"Artifacts", t.Artifacts}} {
+		if len(section.events) > 0 {
+			a.printf("\n%s\n", a.paint(bold, section.title))
+			a.printEvents(section.events)
+		}
+	}
+	if len(t.Notes)+len(t.Findings) > 0 {
+		a.printf("\nImported with %s and %s; '%s task history' shows them.\n", plural(len(t.Notes), "note"), plural(len(t.Findings), "finding"), a.name)
+	}
+}
+
+func (a *app) taskHistory() *cobra.Command {
+	return a.taskQueryCommand(spec{
+		use: "history ID", short: "Tell a task's story, event by event",
+		long:     "An imported event is shown with its source's time and line.",
+		examples: "task history t1\ntask history t1 --last 5 --json",
+	}, func(ctx context.Context, e *engine.Engine, q engine.TaskQuery) error {
+		events, err := e.History(ctx, q)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return writeJSONLines(a, events)
+		}
+		a.printEvents(events)
+		return nil
+	})
+}
+
+func writeJSONLines[T any](a *app, values []T) error {
+	for i := range values {
+		if err := writeJSON(a.out, &values[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) taskList() *cobra.Command {
+	var q engine.ListQuery
+	var limit *int
+	var tenant, project string
+	c := a.command(spec{
+		use: "list", short: "List tasks, oldest first",
+		examples: `task list --agent builder --pending
+task list --state failed --project docs --json`,
+		run: func(ctx context.Context, _ []string) error {
+			for key, value := range map[string]string{"tenant": tenant, "project": project} {
+				if value == "" {
+					continue
+				}
+				if err := (pairsFlag{pairs: &q.Metadata}).Set(key + "=" + value); err != nil {
+					return usage("%v", err)
+				}
+			}
+			return a.list(ctx, q, orZero(limit))
+		},
+	})
+	f := c.Flags()
+	f.StringVar(&q.State, "state", "", "only tasks in this `state`")
+	f.StringVar(&q.Agent, "agent", "", "only tasks from or to this `agent`")
+	f.BoolVar(&q.Pending, "pending", false, "only open tasks; with --agent, only those to that agent")
+	f.BoolVar(&q.Pruned, "pruned", false, "the pruned tasks, instead of the others")
+	f.Var(pairsFlag{pairs: &q.Metadata}, "meta", "only tasks with this metadata; may be repeated")
+	f.StringVar(&tenant, "tenant", "", "short for --meta tenant=`name`")
+	f.StringVar(&project, "project", "", "short for --meta project=`name`")
+	f.Var(countFlag[int]{&limit}, "limit", "stop after so many tasks")
+	atFlag(c, &q.At)
+	return c
+}
+
+func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {
+	e, err := a.open(ctx)
+	if err != nil {
+		return err
+	}
+	rows := a.table("ID", "STATE", "FROM", "TO", "UPDATED", "DESCRIPTION")
+	rows.clip = true
+	for shown := 0; ; {
+		if q.Limit = 500; limit > 0 {
+			q.Limit = min(q.Limit, limit-shown)
+		}
+		page, err := e.Tasks(ctx, q)
+		if err != nil {
+			return err
+		}
+		switch shown += len(page.Tasks); {
+		case a.json:
+			err = writeJSONLines(a, page.Tasks)
+		case shown == 0:
+			a.note("no task matches")
+		default:
+			for _, t := range page.Tasks {
+				row := cells(t.ID, t.State, t.From, t.To, formatTime(t.UpdatedAt), clip(t.Description, 200))
+				row[1].colour = stateColour(t.State)
+				rows.add(row)
+			}
+			rows.flush()
+		}
+		if q.After = page.Next; err != nil || page.Next == 0 || shown == limit {
+			return err
+		}
+	}
+}
+
+func (a *app) taskWait() *cobra.Command {
+	timeout := engine.Age(-1)
+	c := a.command(spec{
+		use: "wait ID", short: "Wait until a task ends or needs input",
+		long: `The exit status is 0 if it completed; 3 if it failed, was canceled or rejected,
+or needs input; and 4 if the time ran out. In a machine of your own, any other
+terminal state counts as completed.`,
+		examples: "task wait t1 --timeout 10m && echo done",
+		run: func(ctx context.Context, args []string) error {
+			e, err := a.open(ctx)
+			if err != nil {
+				return err
+			}
+			if timeout >= 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
+				defer cancel()
+			}
+			return a.wait(ctx, e, args[0])
+		},
+	})
+	c.Flags().Var(ageFlag{&timeout}, "timeout", "give up after this long (default: never)")
+	return c
+}
+
+func (a *app) wait(ctx context.Context, e *engine.Engine, id string) error {
+	state, err := e.WaitTask(ctx, id)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		t, err := e.Task(context.WithoutCancel(ctx), engine.TaskQuery{ID: id, At: engine.Point{Seq: state.LastSeq}, Last: replyEvents})
+		if err != nil {
+			return err
+		}
+		t.Task = state
+		if err := writeJSON(a.out, t); err != nil {
+			return err
+		}
+	} else {
+		a.printf("%s %s\n", safe(state.ID), a.state(state.State))
+	}
+	if known, ok := statemachine.A2A().Lookup(state.State); !state.Terminal || ok && known != statemachine.Completed {
+		return exitRefused
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+func (a *app) taskCommand() *cobra.Command {
+	return a.group("task", "Create, change and read tasks",
+		a.taskCreate(), a.taskMove(), a.taskMessage(), a.taskShow(), a.taskList(), a.taskHistory(), a.taskWait(), a.taskPrune())
+}
+
+// replyEvents bounds the history in a write's JSON reply, so that writing to a
+// long task stays quick.
+const replyEvents = 100
+
+// taskReply is a Reply whose task has its text.
+type taskReply struct {
+	engine.Reply
+	Task engine.Task `json:"task"`
+}
+
+// do carries out one command and prints its reply. summary says what happened.
+func (a *app) do(ctx context.Context, command engine.Command, key string, summary func(engine.Reply) string) error {
+	e, err := a.open(ctx)
+	if err != nil {
+		return err
+	}
+	reply, err := e.Do(ctx, engine.Request{Command: command, Key: key})
+	switch {
+	case err != nil:
+		return err
+	case a.json && reply.Task != nil:
+		task, err := e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, Last: replyEvents})
+		if err == nil && task.LastSeq != reply.Seq {
+			task, err = e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, At: engine.Point{Seq: reply.Seq}, Last: replyEvents})
+		}
+		if err != nil { // The command is durable, and must not seem to have failed.
+			a.warn(fmt.Errorf("the command succeeded, but the task's history could not be read: %w", err))
+		}
+		task.Task = *reply.Task
+		return writeJSON(a.out, taskReply{reply, task})
+	case a.json:
+		return writeJSON(a.out, reply)
+	}
+	a.printf("%s\n", summary(reply))
+	if reply.Deduplicated {
+		a.note("this was done before, at seq %d; nothing was written", reply.Seq)
+	}
+	if len(reply.Masked) > 0 {
+		a.note("masked what looked like credentials (%s); see '%s config get'", strings.Join(reply.Masked, ", "), a.name)
+	}
+	return nil
+}
+
+func (a *app) taskSummary(r engine.Reply) string {
+	return fmt.Sprintf("%s %s (rev %d, seq %d)", safe(r.Task.ID), a.state(r.Task.State), r.Task.Rev, r.Seq)
+}
+
+func (a *app) taskCreate() *cobra.Command {
+	var create engine.CreateTask
+	var key string
+	c := a.command(spec{
+		use: "create DESCRIPTION", short: "Create a task",
+		long: "A DESCRIPTION of - is read from standard input.",
+		examples: `task create --to builder "Tidy the changelog"
+task create --to builder --id t1 --key nightly-12-25 --meta project=docs - < brief.md`,
+		run: func(ctx context.Context, args []string) (err error) {
+			if create.Description, err = a.text("description", args[0], engine.MaxTextBytes); err != nil {
+				return err
+			}
+			return a.do(ctx, create, key, a.taskSummary)
+		},
+	})
+	f := c.Flags()
+	f.StringVar(&create.To, "to", "", "the `agent` who is to do it (required)")
+	f.StringVar(&create.ID, "id", "", "the task's `id` (default: a new UUID)")
+	f.StringVar(&create.From, "from", "", "the `agent` who asks for it (default: the actor)")
+	f.StringVar(&create.Machine, "machine", "", "the `name` of its state machine (default \"task\")")
+	f.StringVar(&create.State, "state", "", "the `state` to start in, if its machine has a choice")
+	f.Var(countFlag[int]{&create.Priority}, "priority", "0 is the highest (default 2)")
+	f.Var(pairsFlag{pairs: &create.Metadata}, "meta", "metadata, such as project=docs; may be repeated")
+	writeFlags(c, &key, &create.ExpectRev)
+	_ = c.MarkFlagRequired("to")
+	return c
+}
+
+func (a *app) taskMove() *cobra.Command {
+	var move engine.MoveTask
+	var key string
+	c := a.command(spec{
+		use: "move ID STATE", short: "Move a task to another state",
+		long: "A refusal gives the current state and the legal next ones.",
+		examples: `task move t1 working --expect-rev 1
+task move t1 failed --reason "The build server is down"`,
+		run: func(ctx context.Context, args []string) (err error) {
+			move.ID, move.State = args[0], args[1]
+			if move.Reason, err = a.text("reason", move.Reason, engine.MaxTextBytes); err != nil {
+				return err
+			}
+			return a.do(ctx, move, key, a.taskSummary)
+		},
+	})
+	c.Flags().StringVar(&move.Reason, "reason", "", "`text` that says why; - reads standard input")
+	writeFlags(c, &key, &move.ExpectRev)
+	return c
+}
+
+func (a *app) taskMessage() *cobra.Command {
+	var message engine.AddMessage
+	var key string
+	c := a.command(spec{
+		use: "message ID TEXT", short: "Add a message to a task",
+		long: "A TEXT of - is read from standard input. For data and file parts, use apply.",
+		examples: `task message t1 "Half of the entries are done"
+git log --oneline -5 | PROGRAM task message t1 -`,
+		run: func(ctx context.Context, args []string) (err error) {
+			message.ID = args[0]
+			if message.Text, err = a.text("text", args[1], engine.MaxPartBytes); err != nil {
+				return err
+			}
+			return a.do(ctx, message, key, a.taskSummary)
+		},
+	})
+	c.Flags().StringVar(&message.Role, "role", "", "the `role` of who speaks (default: the actor)")
+	writeFlags(c, &key, &message.ExpectRev)
+	return c
+}
+
+func (a *app) taskPrune() *cobra.Command {
+	var age engine.Age
+	var key string
+	c := a.command(spec{
+		use: "prune", short: "Take old, ended tasks out of the listings",
+		long:     "Their history stays: show and history still find them, as does list --pruned.",
+		examples: "task prune --older-than 30d",
+		run:      func(ctx context.Context, _ []string) error { return a.prune(ctx, age, key) },
+	})
+	c.Flags().Var(ageFlag{&age}, "older-than", "how long ago a task must last have changed, such as 30d (required)")
+	keyFlag(c, &key)
+	_ = c.MarkFlagRequired("older-than")
+	return c
+}
+
+// prune repeats the command until nothing is left. Each round has its own key,
+// so a retry gives the same total.
+func (a *app) prune(ctx context.Context, age engine.Age, key string) error {
+	e, err := a.open(ctx)
+	if err != nil {
+		return err
+	}
+	total := engine.Reply{Deduplicated: true, Pruned: &engine.Pruned{More: true}}
+	for round := 1; total.Pruned.More; round++ {
+		req := engine.Request{Command: engine.Prune{OlderThan: &age}, Key: key}
+		if key != "" && round > 1 {
+			req.Key = fmt.Sprintf("%.50s#prune-%d", key, total.Seq)
+		}
+		reply, err := e.Do(ctx, req)
+		if err != nil {
+			return err
+		}
+		total.Seq, total.Deduplicated = reply.Seq, total.Deduplicated && reply.Deduplicated
+		total.Pruned.Count, total.Pruned.More = total.Pruned.Count+reply.Pruned.Count, reply.Pruned.More
+	}
+	if a.json {
+		return writeJSON(a.out, total)
+	}
+	a.printf("pruned %s\n", plural(total.Pruned.Count, "task"))
+	return nil
+}
