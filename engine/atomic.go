@@ -36,8 +36,12 @@ func (c Batch) prepare(p *preparation) (step, error) {
 
 func inBatch(i int, err error) error { return fmt.Errorf("commands[%d]: %w", i, err) }
 
-func (all steps) run(b *batch) (Reply, error) {
-	return all.each(func(s step) (Reply, error) { return s.run(b) })
+func (all steps) run(b *batch, reply *Reply) (err error) {
+	*reply, err = all.each(func(s step) (one Reply, err error) {
+		err = s.run(b, &one)
+		return one, err
+	})
+	return err
 }
 
 func (all steps) recall(r *recollection) (Reply, error) {

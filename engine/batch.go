@@ -29,7 +29,11 @@ type batch struct {
 	records []journal.Record
 	bodies  []byte
 	size    int
-	salt    [saltBytes]byte
+
+	salts     []byte // random bytes not yet used
+	saltBuf   [32 * saltBytes]byte
+	creations encodings[projection.TaskCreated]
+	moves     encodings[projection.TaskMoved]
 }
 
 func (b *batch) start(e *Engine, tx *projection.Tx, g *journal.Group, now time.Time) {
@@ -40,24 +44,25 @@ func (b *batch) start(e *Engine, tx *projection.Tx, g *journal.Group, now time.T
 var errLater = errors.New("the batch needs a later time")
 
 // run adds an item's records to the group, all or none.
-func (b *batch) run(it *item) (reply Reply, err error) {
+func (b *batch) run(it *item) (err error) {
 	if it.earlier, it.stream = 0, ""; it.invalid != nil {
-		return reply, it.invalid
+		return it.invalid
 	}
 	// A retry is recognised before any other precondition.
 	if it.request.Key != "" {
 		if it.earlier, err = b.tx.Key(it.request.Key); it.earlier != 0 || err != nil {
-			return reply, err
+			return err
 		}
 	}
 	if err := b.admit(it); err != nil {
-		return reply, err
+		return err
 	}
 	b.item, b.time = it, b.now
 	for err = errLater; errors.Is(err, errLater); {
 		b.tx.Undo()
 		b.records, b.bodies, b.size = b.records[:0], b.bodies[:0], 0
-		reply, err = it.step.run(b)
+		it.reply = Reply{}
+		err = it.step.run(b, &it.reply)
 	}
 	before := len(b.group.Bytes())
 	if err == nil {
@@ -67,10 +72,10 @@ func (b *batch) run(it *item) (reply Reply, err error) {
 		b.tx.Undo()
 	} else {
 		b.tx.Keep(b.group.End(), len(b.group.Bytes())-before)
-		reply.Masked = it.masked
+		it.reply.Masked = it.masked
 	}
 	b.forget()
-	return reply, err
+	return err
 }
 
 func (b *batch) forget() {
@@ -150,11 +155,15 @@ func (b *batch) seal(body []byte) ([]byte, error) {
 	if len(body) <= len("{}") && (!first || it.digest == "" && len(it.masked) == 0) {
 		return nil, nil
 	}
-	if _, err := io.ReadFull(b.engine.opts.Rand, b.salt[:]); err != nil {
-		return nil, err
+	if len(b.salts) == 0 {
+		if _, err := io.ReadFull(b.engine.opts.Rand, b.saltBuf[:]); err != nil {
+			return nil, err
+		}
+		b.salts = b.saltBuf[:]
 	}
 	start := len(b.bodies)
-	out := append(base64.RawURLEncoding.AppendEncode(append(b.bodies, `{"salt":"`...), b.salt[:]), '"')
+	out := append(base64.RawURLEncoding.AppendEncode(append(b.bodies, `{"salt":"`...), b.salts[:saltBytes]), '"')
+	b.salts = b.salts[saltBytes:]
 	if first && it.digest != "" {
 		out = append(append(append(out, `,"request":"`...), it.digest...), '"')
 	}
@@ -181,8 +190,8 @@ func (b *batch) expect(stream string, rev *uint64) error {
 	}
 	stale := refuse(StaleRev, "%s is at rev %d, not %d; read it again and decide anew", strconv.Quote(stream), head.Rev, *rev)
 	stale.Rev = head.Rev
-	if id, ok := strings.CutPrefix(stream, projection.TaskStreams); ok {
-		if t, err := b.tx.Task(id); err == nil {
+	if strings.HasPrefix(stream, projection.TaskStreams) {
+		if t, err := b.tx.Task(stream); err == nil {
 			stale.State = t.State
 			stale.Message = strings.Replace(stale.Message, "; read", ", and its state is "+t.State+"; read", 1)
 		}

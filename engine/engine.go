@@ -7,7 +7,7 @@
 // the same time share one write and one sync. No reply, refusal or query rests
 // on a record that is not durable.
 //
-//	command → records → projection.Tx.Try → journal.Tx.Commit → reply
+//	command → records → projection.Tx.Try → journal.Tx.Append → journal.Log.Sync → reply
 //
 // Errors are of type [*Error], whose [Code] is stable. Snapshots are taken in
 // the background and by [Engine.Close], so that the next [Open] is quick.
@@ -127,7 +127,7 @@ func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options)
 		return nil, wrap(err)
 	}
 	e.committer.engine, e.upkeep.engine = e, e
-	e.committer.idle.L = &e.committer.mu
+	e.committer.queue.idle.L = &e.committer.queue.mu
 	e.policy.Store(defaultPolicy)
 	return e, nil
 }
@@ -141,7 +141,7 @@ func (e *Engine) Log() journal.Log { return e.log }
 // ends without it.
 func (e *Engine) Close() (err error) {
 	e.closing.Do(func() {
-		e.committer.drain()
+		e.committer.queue.drain()
 		e.upkeep.finish()
 		e.past.close()
 		e.state.Close()

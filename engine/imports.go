@@ -93,25 +93,26 @@ func (c ImportEvent) prepare(p *preparation) (step, error) {
 	return &importStep{c}, nil
 }
 
-func (s *importStep) run(b *batch) (Reply, error) {
+func (s *importStep) run(b *batch, reply *Reply) error {
 	var did Imported
 	stream, flaws := projection.ImportStream, s.Flaws[:len(s.Flaws):len(s.Flaws)]
 	if s.Task != "" {
 		stream = projection.TaskStreams + s.Task
 		more, err := s.apply(b, &did)
 		if err != nil {
-			return Reply{}, err
+			return err
 		}
 		flaws = append(flaws, more...)
 	}
 	for _, f := range flaws {
 		data := projection.Finding{Rule: f.Rule, Sourced: s.sourced()}
 		if err := emitJSON(b, stream, projection.TypeFinding, data, sourceBody{f.Detail, s.Line, s.Source}); err != nil {
-			return Reply{}, err
+			return err
 		}
 	}
 	did.Findings = len(flaws)
-	return Reply{Seq: b.seq(), Imported: &did}, nil
+	reply.Seq, reply.Imported = b.seq(), &did
+	return nil
 }
 
 func (s *importStep) sourced() projection.Sourced {
@@ -120,7 +121,7 @@ func (s *importStep) sourced() projection.Sourced {
 
 // apply creates the task if need be, and then moves it or adds a note.
 func (s *importStep) apply(b *batch, did *Imported) (flaws []Flaw, err error) {
-	t, err := b.tx.Task(s.Task)
+	t, err := b.tx.Task(projection.TaskStreams + s.Task)
 	if did.Created = errors.Is(err, projection.ErrNoTask); did.Created {
 		t, err = s.create(b)
 	}
@@ -148,16 +149,16 @@ func (s *importStep) apply(b *batch, did *Imported) (flaws []Flaw, err error) {
 	return flaws, emitJSON(b, stream, projection.TypeTaskMoved, projection.TaskMoved{From: edge.From, To: edge.To, Role: edge.Role, Sourced: s.sourced()}, body)
 }
 
-func (s *importStep) create(b *batch) (projection.Task, error) {
+func (s *importStep) create(b *batch) (*projection.Task, error) {
 	data := projection.TaskCreated{Machine: cmp.Or(s.Machine, statemachine.Task().Name()), To: s.To, Sourced: s.sourced()}
 	body := taskBody{Description: s.Description, Metadata: s.Metadata}
 	if strings.TrimSpace(body.Description) == "" {
 		body.Description = s.Task
 	}
 	if err := emitJSON(b, projection.TaskStreams+s.Task, projection.TypeTaskCreated, data, body); err != nil {
-		return projection.Task{}, err
+		return nil, err
 	}
-	return b.tx.Task(s.Task)
+	return b.tx.Task(projection.TaskStreams + s.Task)
 }
 
 func (s *importStep) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/taskjournal/taskjournal/journal"
 )
@@ -38,11 +39,37 @@ type preparation struct {
 	actor  string
 	screen
 	identity hash.Hash // nil without a key
+
+	// Memory for the common case, a command of one small record.
+	first write
+	buf   []byte
+}
+
+// write returns a step that appends one record.
+func (p *preparation) write(stream, recordType string, expectRev *uint64) *write {
+	w := &p.first
+	if w.stream != "" {
+		w = new(write)
+	}
+	w.stream, w.recordType, w.expectRev = stream, recordType, expectRev
+	return w
+}
+
+// quoted returns text, which is valid UTF-8, as a JSON string between two
+// pieces of JSON. It makes the simplest bodies several times faster than Marshal.
+func (p *preparation) quoted(before, text, after string) []byte {
+	b := p.buf[len(p.buf):]
+	if need := len(before) + len(text) + len(after) + len(`""`); cap(b) < need {
+		b = make([]byte, 0, need)
+	}
+	b, _ = jsontext.AppendQuote(append(b, before...), text)
+	p.buf = append(b, after...)
+	return slices.Clip(p.buf)
 }
 
 func (it *item) prepare(e *Engine, p *policy) {
 	req := &it.request
-	it.preparation = preparation{engine: e, actor: req.Actor, screen: screen{policy: p}}
+	it.preparation = preparation{engine: e, actor: req.Actor, screen: screen{policy: p}, buf: it.buf[:0]}
 	if req.Command == nil {
 		it.invalid = refuse(InvalidArgument, "the request has no command")
 		return
@@ -73,7 +100,7 @@ func identify[C Command](p *preparation, action string, c C) error {
 		return nil
 	}
 	p.identity.Write([]byte(action))
-	return json.MarshalWrite(p.identity, &c, deterministic)
+	return json.MarshalWrite(p.identity, new(c), deterministic)
 }
 
 // settle turns the committer's outcome into the caller's.

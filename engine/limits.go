@@ -27,11 +27,16 @@ const (
 // No message here repeats free text, which may hold a secret.
 
 func checkName(field, name string) error {
+	printable := 0
+	for printable < len(name) && name[printable]-' ' < 0x7f-' ' {
+		printable++
+	}
 	switch {
 	case name == "":
 		return refuse(InvalidArgument, "%s is missing; give 1 to %d bytes", field, MaxNameBytes)
 	case len(name) > MaxNameBytes:
 		return refuse(TooLarge, "%s has %d bytes and the limit is %d; shorten it", field, len(name), MaxNameBytes)
+	case printable == len(name):
 	case !utf8.ValidString(name):
 		return notUTF8(field)
 	case strings.ContainsFunc(name, unicode.IsControl):

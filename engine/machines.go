@@ -20,8 +20,9 @@ func (c DefineMachine) prepare(p *preparation) (step, error) {
 	if _, err := statemachine.New(c.Definition); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(c.Definition)
-	w := &write{stream: projection.MachineStreams + c.Name, recordType: projection.TypeMachineDefined, data: data, expectRev: c.ExpectRev}
+	w := p.write(projection.MachineStreams+c.Name, projection.TypeMachineDefined, c.ExpectRev)
+	var err error
+	w.data, err = json.Marshal(c.Definition)
 	return w, firstError(err, identify(p, "machine.define", c))
 }
 

@@ -62,7 +62,7 @@ func (c Prune) prepare(p *preparation) (step, error) {
 	return pruneStep{time.Duration(*c.OlderThan)}, identify(p, "task.prune", c)
 }
 
-func (s pruneStep) run(b *batch) (Reply, error) {
+func (s pruneStep) run(b *batch, reply *Reply) error {
 	ran := projection.PruneRan{Before: b.now.Add(-s.age)}
 	var ids []string
 	err := b.tx.Tasks(projection.Filter{}, func(t projection.Task) bool {
@@ -84,7 +84,8 @@ func (s pruneStep) run(b *batch) (Reply, error) {
 	for i := 0; err == nil && i < len(ids); i++ {
 		err = b.emit(projection.TaskStreams+ids[i], projection.TypeTaskPruned, nil, nil)
 	}
-	return Reply{Seq: b.seq(), Pruned: &Pruned{ran.Count, ran.More}}, err
+	reply.Seq, reply.Pruned = b.seq(), &Pruned{ran.Count, ran.More}
+	return err
 }
 
 func (pruneStep) recall(r *recollection) (Reply, error) {

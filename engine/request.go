@@ -17,8 +17,9 @@ type Command interface {
 
 // step is a prepared command.
 type step interface {
-	// run emits the command's records. It may run more than once.
-	run(b *batch) (Reply, error)
+	// run emits the command's records, and fills in an empty reply. It may run
+	// more than once.
+	run(b *batch, reply *Reply) error
 	// recall rebuilds the reply from the records of an earlier run.
 	recall(r *recollection) (Reply, error)
 }
@@ -47,8 +48,8 @@ type Reply struct {
 	// Masked names the kinds of credential that were replaced in its text.
 	Masked []string `json:"masked,omitempty"`
 
-	// Task is the task as the command left it.
-	Task *projection.Task `json:"task,omitzero"`
+	// Task is the task as the command left it, if it was about one.
+	Task projection.Task `json:"task,omitzero"`
 	// Stream and Rev are set by a command that writes to any other stream.
 	Stream string `json:"stream,omitzero"`
 	Rev    uint64 `json:"rev,omitzero"`
@@ -70,7 +71,8 @@ type Result struct {
 func (e *Engine) Do(ctx context.Context, req Request) (Reply, error) {
 	j := newJob()
 	defer j.free()
-	j.items = append(j.items, item{request: req})
+	j.items = j.single[:]
+	j.items[0].request, j.items[0].buf = req, j.buf[:0]
 	e.run(ctx, j)
 	return j.items[0].reply, j.items[0].err
 }

@@ -106,8 +106,9 @@ func (c SetConfig) prepare(p *preparation) (step, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(projection.ConfigSet{Name: c.Name, Value: c.Value})
-	w := &write{stream: projection.SettingsStream, recordType: projection.TypeConfigSet, data: data, expectRev: c.ExpectRev}
+	w := p.write(projection.SettingsStream, projection.TypeConfigSet, c.ExpectRev)
+	var err error
+	w.data, err = json.Marshal(projection.ConfigSet{Name: c.Name, Value: c.Value})
 	return w, firstError(err, identify(p, "config.set", c))
 }
 

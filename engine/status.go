@@ -46,6 +46,9 @@ func (e *Engine) Status(ctx context.Context) (s Status, err error) {
 		return s, wrap(err)
 	}
 	s.ID, s.Head = e.log.ID(), e.state.Position()
+	if err := e.log.Sync(s.Head); err != nil {
+		return Status{}, wrap(err)
+	}
 	if s.Tasks, s.Pruned, err = e.state.Counts(ctx); err != nil {
 		return s, wrap(err)
 	}

@@ -41,8 +41,8 @@ func (c Append) prepare(p *preparation) (step, error) {
 		data = nil
 	}
 	c.Data, c.Body = p.canonical(data), p.canonical(body)
-	w := &write{stream: c.Stream, recordType: c.Type, data: p.json("data", data), expectRev: c.ExpectRev}
-	if body != nil {
+	w := p.write(c.Stream, c.Type, c.ExpectRev)
+	if w.data = p.json("data", data); body != nil {
 		w.body = slices.Concat([]byte(`{"content":`), p.json("body", body), []byte("}"))
 	}
 	return w, identify(p, "append", c)

@@ -68,22 +68,30 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskCreated, expectRev: c.ExpectRev}
-	data := projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To, Priority: c.Priority}
-	if state != "" {
-		w.decide = func(b *batch) ([]byte, error) {
-			m, err := b.tx.Machine(data.Machine)
-			if err != nil {
-				return nil, err
-			}
-			data.State = spell(m, state)
-			return json.Marshal(&data)
-		}
-	} else if w.data, err = json.Marshal(&data); err != nil {
-		return nil, err
+	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskCreated, c.ExpectRev)
+	w.decide, w.state = decideCreation, state
+	w.created = projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To}
+	if c.Priority != nil {
+		w.created.Priority = new(*c.Priority)
 	}
-	w.body, err = json.Marshal(&taskBody{p.text("description", c.Description), p.metadata(c.Metadata)}, deterministic)
+	if description := p.text("description", c.Description); len(c.Metadata) == 0 {
+		w.body = p.quoted(`{"description":`, description, `}`)
+	} else {
+		w.body, err = json.Marshal(&taskBody{description, p.metadata(c.Metadata)}, deterministic)
+	}
 	return w, err
+}
+
+func decideCreation(w *write, b *batch) ([]byte, error) {
+	data := w.created
+	if w.state != "" {
+		m, err := b.tx.Machine(data.Machine)
+		if err != nil {
+			return nil, err
+		}
+		data.State = spell(m, w.state)
+	}
+	return b.creations.encode(data)
 }
 
 // spell returns a state as its machine spells it. The rules refuse an unknown one.
@@ -115,53 +123,36 @@ type MoveTask struct {
 	ExpectRev *uint64 `json:"expect_rev,omitzero"`
 }
 
-// moveBody is the body of task.moved.
-type moveBody struct {
-	Reason string `json:"reason"`
-}
-
 func (c MoveTask) prepare(p *preparation) (step, error) {
 	err := firstError(checkName("id", c.ID), checkName("state", c.State), checkText("reason", c.Reason, MaxTextBytes))
 	if err != nil {
 		return nil, err
 	}
-	id, state := c.ID, c.State
-	if p.identity != nil {
-		c.State = statemachine.Fold(state)
-		if err := identify(p, "task.move", c); err != nil {
-			return nil, err
-		}
-	}
-	w := &write{stream: projection.TaskStreams + id, recordType: projection.TypeTaskMoved, expectRev: c.ExpectRev}
-	w.decide = func(b *batch) ([]byte, error) {
-		data, err := b.edge(id, state)
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(&data)
-	}
+	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMoved, c.ExpectRev)
+	w.decide, w.state = decideMove, c.State
 	if c.Reason != "" {
-		w.body, err = json.Marshal(&moveBody{p.text("reason", c.Reason)})
+		w.body = p.quoted(`{"reason":`, p.text("reason", c.Reason), `}`)
 	}
-	return w, err
+	c.State = statemachine.Fold(c.State)
+	return w, identify(p, "task.move", c)
 }
 
-// edge finds the transition from a task's current state. On one machine, file
+// decideMove finds the edge from a task's current state. On one machine, file
 // permissions are the boundary, so a command takes its edge's role.
-func (b *batch) edge(id, state string) (projection.TaskMoved, error) {
-	t, err := b.tx.Task(id)
+func decideMove(w *write, b *batch) ([]byte, error) {
+	t, err := b.tx.Task(w.stream)
 	if err != nil {
-		return projection.TaskMoved{}, err
+		return nil, err
 	}
 	m, err := b.tx.Machine(t.Machine)
 	if err != nil {
-		return projection.TaskMoved{}, err
+		return nil, err
 	}
-	e, err := m.Edge(t.State, spell(m, state))
+	e, err := m.Edge(t.State, spell(m, w.state))
 	if err != nil {
-		err = fmt.Errorf("task %q: %w", id, err)
+		return nil, fmt.Errorf("task %q: %w", t.ID, err)
 	}
-	return projection.TaskMoved{From: e.From, To: e.To, Role: e.Role}, err
+	return b.moves.encode(projection.TaskMoved{From: e.From, To: e.To, Role: e.Role})
 }
 
 // AddMessage adds a message to a task, even one that has ended.
@@ -185,6 +176,12 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 	if err := firstError(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes)); err != nil {
 		return nil, err
 	}
+	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMessage, c.ExpectRev)
+	w.data = p.quoted(`{"role":`, c.Role, `}`)
+	if c.Text != "" && len(c.Parts) == 0 && p.identity == nil {
+		w.body = p.quoted(`{"parts":[{"type":"text","text":`, p.text("text", c.Text), `}]}`)
+		return w, nil
+	}
 	if c.Text != "" {
 		c.Text, c.Parts = "", append([]Part{{Text: c.Text}}, c.Parts...)
 	}
@@ -193,10 +190,6 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 		return nil, err
 	}
 	c.Parts = p.canonicalParts(parts)
-	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskMessage, expectRev: c.ExpectRev}
-	if w.data, err = json.Marshal(&projection.TaskMessage{Role: c.Role}); err != nil {
-		return nil, err
-	}
 	w.body, err = json.Marshal(&partsBody{Parts: p.parts(parts)})
 	return w, firstError(err, identify(p, "task.message", c))
 }
@@ -216,7 +209,7 @@ func (c AttachArtifact) prepare(p *preparation) (step, error) {
 		return nil, err
 	}
 	c.Parts = p.canonicalParts(parts)
-	w := &write{stream: projection.TaskStreams + c.ID, recordType: projection.TypeTaskAttached, expectRev: c.ExpectRev}
+	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskAttached, c.ExpectRev)
 	w.body, err = json.Marshal(&partsBody{p.text("name", c.Name), p.parts(parts), p.metadata(c.Metadata)}, deterministic)
 	return w, firstError(err, identify(p, "task.attach", c))
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/snapshot"
 )
@@ -128,7 +129,7 @@ func (u *upkeep) save(limit uint64, wait time.Duration) bool {
 }
 
 func (u *upkeep) report(err error) {
-	if err != nil && !errors.Is(err, snapshot.ErrBusy) {
+	if err != nil && !errors.Is(err, snapshot.ErrBusy) && !errors.Is(err, journal.ErrOutcomeUnknown) {
 		u.engine.opts.Warn(fmt.Errorf("a snapshot could not be written, so the next start will be slower; no record is affected: %w", err))
 	}
 }

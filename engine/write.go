@@ -3,6 +3,8 @@ package engine
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/taskjournal/taskjournal/projection"
 )
 
@@ -12,36 +14,41 @@ type write struct {
 	recordType string
 	data, body []byte
 	expectRev  *uint64
-	// decide, if set, makes the data from the current state.
-	decide func(b *batch) (data []byte, err error)
+	// decide, if set, makes the data from the current state and these arguments.
+	decide  func(w *write, b *batch) (data []byte, err error)
+	state   string // as the user spelled it
+	created projection.TaskCreated
 }
 
-func (w *write) taskID() (string, bool) { return strings.CutPrefix(w.stream, projection.TaskStreams) }
+func (w *write) isTask() bool { return strings.HasPrefix(w.stream, projection.TaskStreams) }
 
-func (w *write) run(b *batch) (reply Reply, err error) {
-	id, isTask := w.taskID()
-	if isTask && w.recordType != projection.TypeTaskCreated && w.expectRev != nil {
-		if _, err := b.tx.Task(id); err != nil { // A missing task is not a stale one.
-			return reply, err
+func (w *write) run(b *batch, reply *Reply) (err error) {
+	if w.isTask() && w.recordType != projection.TypeTaskCreated {
+		if _, err := b.tx.Task(w.stream); err != nil { // A missing task is not a stale one.
+			return err
 		}
 	}
 	if err := b.expect(w.stream, w.expectRev); err != nil {
-		return reply, err
+		return err
 	}
 	data := w.data
 	if w.decide != nil {
-		if data, err = w.decide(b); err != nil {
-			return reply, err
+		if data, err = w.decide(w, b); err != nil {
+			return err
 		}
 	}
 	if err := b.emit(w.stream, w.recordType, data, w.body); err != nil {
-		return reply, err
+		return err
 	}
-	if !isTask {
-		return Reply{Seq: b.seq(), Stream: w.stream, Rev: b.records[len(b.records)-1].Rev}, nil
+	if reply.Seq = b.seq(); !w.isTask() {
+		reply.Stream, reply.Rev = w.stream, b.records[len(b.records)-1].Rev
+		return nil
 	}
-	task, err := b.tx.Task(id)
-	return Reply{Seq: b.seq(), Task: &task}, err
+	task, err := b.tx.Task(w.stream)
+	if err == nil {
+		reply.Task = *task
+	}
+	return err
 }
 
 func (w *write) recall(r *recollection) (Reply, error) {
@@ -49,9 +56,28 @@ func (w *write) recall(r *recollection) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
-	if _, isTask := w.taskID(); !isTask {
+	if !w.isTask() {
 		return Reply{Seq: record.Seq, Stream: record.Stream, Rev: record.Rev}, nil
 	}
 	task, err := r.engine.taskAfter(r.ctx, record)
-	return Reply{Seq: record.Seq, Task: &task}, err
+	return Reply{Seq: record.Seq, Task: task}, err
+}
+
+// encodings remembers data as JSON, since most records repeat another's.
+type encodings[D comparable] map[D][]byte
+
+const maxEncodings = 1024
+
+func (m *encodings[D]) encode(data D) ([]byte, error) {
+	if text, ok := (*m)[data]; ok {
+		return text, nil
+	}
+	text, err := json.Marshal(new(data))
+	if err == nil {
+		if *m == nil || len(*m) == maxEncodings {
+			*m = encodings[D]{}
+		}
+		(*m)[data] = text
+	}
+	return text, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/taskjournal/taskjournal/internal/rig"
@@ -60,8 +61,8 @@ type Dir struct {
 	fs    vfs.FS
 	shelf shelf
 
-	turn   chan struct{} // holds a token while a goroutine uses writer
-	writer *writer
+	turn   chan struct{} // holds a token while a goroutine has the write lock, or waits for it
+	synced atomic.Uint64 // how far writer vouches for the log
 	sealer sealer
 	bell   bell
 
@@ -69,8 +70,10 @@ type Dir struct {
 	signals *signals // nil until the end has been found
 	layout  uint64
 	durable mark
-	writing bool  // a Tx is open, and will move durable itself
-	failure error // why nothing works any more
+	writer  *writer // set once, by the first to hold turn
+	written mark    // where the last Append left the end
+	writing bool    // a Tx is open
+	failure error   // why nothing works any more
 }
 
 var _ Log = (*Dir)(nil)
@@ -120,7 +123,8 @@ func (d *Dir) catchUp(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if d.writing && head.Seq != 0 && head.Seq <= d.durable.Seq {
+	// Our own commit is about to move durable, and nobody else has finished one.
+	if (d.writing || d.written.Seq > d.durable.Seq) && head.Seq != 0 && head.Seq <= d.durable.Seq {
 		return true, nil
 	}
 	end, _, err := d.extend(ctx, d.durable)
@@ -185,12 +189,6 @@ func (d *Dir) show(end mark, head Position) error {
 	return nil
 }
 
-// syncFailed is final for a handle. The kernel has marked the pages clean, so
-// a second sync would succeed without writing them.
-func syncFailed(err error) error {
-	return fmt.Errorf("%w: the disk failed to confirm a write (%w); check the disk, then open the journal again", ErrOutcomeUnknown, err)
-}
-
 // reach returns a durable seq, which is at least seq if the log has got there.
 func (d *Dir) reach(ctx context.Context, seq uint64) (uint64, error) {
 	d.mu.Lock()
@@ -245,36 +243,23 @@ func (d *Dir) Close() error {
 	d.sealer.stop()
 	d.turn <- struct{}{}
 	defer func() { <-d.turn }()
-	if d.writer != nil {
-		if d.failed() == nil {
+	if errors.Is(d.failed(), ErrClosed) {
+		return nil
+	}
+	var err error
+	if d.writer != nil && d.failed() == nil {
+		if err = d.Sync(d.written.Position); err == nil {
 			d.writer.trim()
 		}
-		d.writer.close()
-		d.writer = nil
 	}
 	d.mu.Lock()
-	if !errors.Is(d.failure, ErrClosed) {
-		d.failure = ErrClosed
-		d.signals.close()
-	}
+	d.failure = ErrClosed
+	d.signals.close()
 	d.mu.Unlock()
+	if d.writer != nil {
+		d.writer.close()
+	}
 	d.bell.close()
 	d.shelf.close()
-	return nil
-}
-
-func (d *Dir) failed() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.failure
-}
-
-// fail ends the handle's life after a failed sync.
-func (d *Dir) fail(err error) error {
-	err = syncFailed(err)
-	d.mu.Lock()
-	d.failure = err
-	d.mu.Unlock()
-	d.bell.ring()
 	return err
 }

@@ -13,7 +13,7 @@
 // A [Log] stores records. [Dir] is the Log that lives in a directory, shared
 // by any number of processes with no daemon. A writer calls [Log.Begin], reads
 // what others have added, puts atomic batches in a [Group], and commits it
-// with one write and one sync. Readers take no lock and see only whole,
+// with one [Tx.Append] and one [Log.Sync]. Readers take no lock and see only whole,
 // durable batches. [Follow] keeps reading as the log grows.
 //
 // docs/format.md specifies the files, and docs/guarantees.md the rules that

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
@@ -121,7 +120,7 @@ func (g *Group) appendLine(b []byte, r *Record, prev Hash) ([]byte, error) {
 		body = b[covered+len(`,"body":`):]
 	}
 	r.Hash = g.chain.link(prev, b[start:covered], body, nil)
-	return append(hex.AppendEncode(append(b, hashOpen...), r.Hash[:]), lineClose...), nil
+	return append(r.Hash.appendHex(append(b, hashOpen...)), lineClose...), nil
 }
 
 func (g *Group) appendEnvelope(b []byte, r *Record) []byte {

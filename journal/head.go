@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -27,12 +26,12 @@ const (
 	headSize = sumAt + 16 + 1
 )
 
-func appendHead(b []byte, id string, at Position) []byte {
+func appendHead[ID string | []byte](b []byte, id ID, at Position) []byte {
 	start := len(b)
 	var scratch [20]byte
 	digits := strconv.AppendUint(scratch[:0], at.Seq, 10)
 	b = append(append(b, id...), " 00000000000000000000"[:21-len(digits)]...)
-	b = append(hex.AppendEncode(append(append(b, digits...), ' '), at.Hash[:]), ' ')
+	b = append(at.Hash.appendHex(append(append(b, digits...), ' ')), ' ')
 	sum := xxhash.Sum64(b[start:])
 	for shift := 60; shift >= 0; shift -= 4 {
 		b = append(b, "0123456789abcdef"[sum>>shift&15])
@@ -47,7 +46,7 @@ func parseHead(text []byte) (id []byte, at Position) {
 	}
 	at.Seq, _ = strconv.ParseUint(string(text[seqAt:hashAt-1]), 10, 63)
 	var want [headSize]byte
-	if !bytes.Equal(text, appendHead(want[:0], string(text[:idLen]), at)) {
+	if !bytes.Equal(text, appendHead(want[:0], text[:idLen], at)) {
 		return nil, Position{}
 	}
 	return text[:idLen], at
@@ -59,7 +58,8 @@ type signals struct {
 	id         string
 	headPath   string
 	head, lock vfs.File
-	buf        [headSize + 1]byte
+	// A writer's turn uses buf, and its sync, which may overlap the next turn, raising.
+	buf, raising [headSize]byte
 }
 
 func (d *Dir) openSignals(mode vfs.Mode) (*signals, error) {
@@ -88,10 +88,11 @@ func (s *signals) close() {
 
 // witness returns the position in head, or the zero Position if head is not
 // usable. A read can overlap a write, so it tries a few times.
-func (s *signals) witness() (Position, error) {
+func (s *signals) witness() (Position, error) { return s.readHead(&s.buf) }
+
+func (s *signals) readHead(buf *[headSize]byte) (Position, error) {
 	for try := 0; s.head != nil && try < 8; try++ {
-		// Asking for no more than is there saves a second call that finds the end.
-		text, err := vfs.ReadUpTo(s.head, s.buf[:headSize], 0)
+		text, err := vfs.ReadUpTo(s.head, buf[:], 0)
 		if err != nil {
 			return Position{}, err
 		}
@@ -131,9 +132,9 @@ func (s *signals) raiseLayout() (uint64, error) {
 
 // raiseHead needs the head lock, and that at is durable.
 func (s *signals) raiseHead(at Position) error {
-	old, err := s.witness()
+	old, err := s.readHead(&s.raising)
 	if err == nil && old.Seq < at.Seq {
-		_, err = s.head.WriteAt(appendHead(s.buf[:0], s.id, at), 0)
+		_, err = s.head.WriteAt(appendHead(s.raising[:0], s.id, at), 0)
 	}
 	return err
 }

@@ -28,8 +28,13 @@ type Log interface {
 	Wait(ctx context.Context, seq uint64) (Position, error)
 
 	// Begin waits, for a bounded time, until the caller is the only writer.
-	// The caller must then call Commit or Abort.
+	// The caller must then call Append or Abort.
 	Begin(ctx context.Context) (Tx, error)
+
+	// Sync returns when the log is durable through a position that Append or
+	// Head has returned. Callers at the same time share the work. A failure is
+	// ErrOutcomeUnknown.
+	Sync(through Position) error
 
 	// Close finishes background work and releases the log.
 	Close() error
@@ -38,7 +43,7 @@ type Log interface {
 // Tx is one writer's turn at the end of a Log. One goroutine uses it.
 type Tx interface {
 	// End returns the end of the last whole batch. It may not be durable yet,
-	// so nothing learnt from it may be told to anyone before Commit returns.
+	// so nothing learnt from it may be told to anyone before Sync returns.
 	End() Position
 
 	// Now reads the log's clock.
@@ -47,13 +52,14 @@ type Tx interface {
 	// Scan is Log.Scan through End.
 	Scan(ctx context.Context, after Position, visit func(*Record) error) error
 
-	// Commit appends g, which starts at End and may be empty, and ends the
-	// turn. It returns how far the log is durable. Without an error that is
-	// g.End(). With one, the batches up to the returned position are committed,
-	// and the rest are not, or are in doubt if the error is ErrOutcomeUnknown.
-	Commit(g *Group) (Position, error)
+	// Append writes g, which starts at End and may be empty, and ends the turn.
+	// It returns the new end, which the caller must Sync. Without an error that
+	// is g.End(). With one, as on a full disk, the batches up to the returned
+	// position were written, and the rest never will be, unless the error is
+	// ErrOutcomeUnknown.
+	Append(g *Group) (Position, error)
 
-	// Abort ends the turn without appending. After Commit it does nothing.
+	// Abort ends the turn without appending. After Append it does nothing.
 	Abort()
 }
 

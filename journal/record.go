@@ -3,10 +3,9 @@ package journal
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"hash"
 	"time"
 )
 
@@ -77,10 +76,10 @@ type Hash [sha256.Size]byte
 
 const hexLen = 2 * sha256.Size
 
-func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+func (h Hash) String() string { return string(h.appendHex(nil)) }
 
 // MarshalText implements encoding.TextMarshaler.
-func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:]), nil }
+func (h Hash) MarshalText() ([]byte, error) { return h.appendHex(nil), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (h *Hash) UnmarshalText(text []byte) error {
@@ -113,28 +112,38 @@ func (h *Hash) decode(text []byte) bool {
 	return seen < 16
 }
 
-// chain computes record hashes without allocating.
-type chain struct {
-	sha hash.Hash
-	buf [hexLen]byte
+// encode writes h in hex, eight digits at a time. Each record needs two.
+func (h *Hash) encode(digits *[hexLen]byte) {
+	const ones = 0x0101010101010101
+	for i := 0; i < len(h); i += 4 {
+		x := uint64(binary.BigEndian.Uint32(h[i:]))
+		x = (x | x<<16) & 0x0000ffff0000ffff
+		x = (x | x<<8) & 0x00ff00ff00ff00ff
+		x = (x | x<<4) & (0x0f * ones) // One digit's value in each byte.
+		letters := (x + 6*ones) >> 4 & ones
+		binary.BigEndian.PutUint64(digits[2*i:], x+'0'*ones+letters*('a'-'0'-10))
+	}
 }
+
+func (h *Hash) appendHex(b []byte) []byte {
+	var digits [hexLen]byte
+	h.encode(&digits)
+	return append(b, digits[:]...)
+}
+
+// chain computes record hashes without allocating.
+type chain struct{ buf []byte }
 
 // link returns the hash of a record. covered is its line up to the end of
 // data. It has body, or erased (that body's hex digest), or neither.
 func (c *chain) link(prev Hash, covered, body, erased []byte) Hash {
-	if c.sha == nil {
-		c.sha = sha256.New()
-	}
-	c.sha.Reset()
-	hex.Encode(c.buf[:], prev[:])
-	c.sha.Write(c.buf[:])
-	c.sha.Write(covered)
+	b := append(prev.appendHex(c.buf[:0]), covered...)
 	if body != nil {
-		digest := sha256.Sum256(body)
-		hex.Encode(c.buf[:], digest[:])
-		c.sha.Write(c.buf[:])
-	} else if erased != nil {
-		c.sha.Write(erased)
+		digest := Hash(sha256.Sum256(body))
+		b = digest.appendHex(b)
 	}
-	return Hash(c.sha.Sum(c.buf[:0]))
+	if b = append(b, erased...); cap(b) <= 64<<10 {
+		c.buf = b
+	}
+	return sha256.Sum256(b)
 }

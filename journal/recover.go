@@ -25,9 +25,16 @@ const (
 
 // recover opens the active segment and makes it safe to build on. It runs
 // under the write lock, and each step can be repeated after a crash.
-func (w *writer) recover(ctx context.Context) error {
+func (w *writer) recover(ctx context.Context) (err error) {
 	d := w.dir
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
 	w.closeFiles()
+	defer func() {
+		if err != nil {
+			w.closeFiles()
+		}
+	}()
 	head, end, err := w.survey(ctx)
 	if err != nil {
 		return err
@@ -41,7 +48,7 @@ func (w *writer) recover(ctx context.Context) error {
 	if w.layout, err = w.signals.layout(); err != nil {
 		return err
 	}
-	w.end, w.durable = end.mark, end.witnessed
+	w.end = end.mark
 	if err := w.openSegment(head, end); err != nil {
 		return err
 	}
@@ -50,9 +57,17 @@ func (w *writer) recover(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.sync(); err != nil {
-		return err
+	if head.Seq < w.end.Seq {
+		if err := w.flush(w.end); err != nil {
+			return err
+		}
 	}
+	// These go down too if the log has been cut, so that no later sync is skipped.
+	d.mu.Lock()
+	d.written = w.end
+	d.synced.Store(w.end.Seq)
+	d.mu.Unlock()
+	d.settle(w.end)
 	if head.Seq == 0 { // As in a new journal, head must outlast the next crash.
 		if err := errors.Join(w.signals.head.Sync(), d.fs.SyncDir(d.path)); err != nil {
 			return d.fail(err)
@@ -63,7 +78,7 @@ func (w *writer) recover(ctx context.Context) error {
 		return err
 	}
 	w.sealDue = slices.ContainsFunc(names, func(n segmentName) bool { return !n.sealed && n.first < w.end.segment })
-	return w.recordRepairs()
+	return nil
 }
 
 // survey finds the end of the log before anything is created or changed.
@@ -197,7 +212,9 @@ func (w *writer) recordRepair(dir, name string) error {
 	if err := w.append(&g); err != nil {
 		return err
 	}
-	if err := w.sync(); err != nil {
+	w.syncing.Lock()
+	err = w.flush(w.end)
+	if w.syncing.Unlock(); err != nil {
 		return err
 	}
 	d.opts.Warn(fmt.Errorf("a write that did not finish left %d bytes at the end of the log; they are now in %s", size, final))

@@ -47,7 +47,7 @@ func (d *Dir) lock(ctx context.Context) (*writer, error) {
 	}
 	err := d.failed()
 	if err == nil && d.writer == nil {
-		d.writer, err = openWriter(d)
+		err = d.openWriter()
 	}
 	if err == nil {
 		err = acquire(ctx, d.writer.lock, d.path, wait)
@@ -94,49 +94,34 @@ func (t *tx) Scan(ctx context.Context, after Position, visit func(*Record) error
 	return t.w.dir.shelf.scan(ctx, after, end.Seq, end.Seq, visit)
 }
 
-// Commit writes under the lock and syncs after releasing it, so that other
-// processes write meanwhile and the disk serves them all with one flush.
-func (t *tx) Commit(g *Group) (Position, error) {
+func (t *tx) Append(g *Group) (Position, error) {
 	if t.done {
-		return Position{}, errors.New("journal: Commit after the turn has ended")
+		return Position{}, errors.New("journal: Append after the turn has ended")
 	}
-	w := t.w
-	var err error
+	w, d := t.w, t.w.dir
+	defer t.Abort()
 	if g.Start() != t.End() {
-		err = errors.New("journal: the group does not start at the end of the log")
-	} else {
-		err = w.append(g)
+		return Position{}, errors.New("journal: the group does not start at the end of the log")
 	}
-	w.lock.Release()
-	if syncErr := w.sync(); syncErr != nil {
-		err = syncErr
-	}
-	durable := w.durable.Position
-	t.finish()
-	return durable, err
+	err := w.append(g)
+	d.mu.Lock()
+	d.written = w.end
+	d.mu.Unlock()
+	return w.end.Position, err
 }
 
 func (t *tx) Abort() {
-	if !t.done {
-		t.w.lock.Release()
-		t.finish()
+	if t.done {
+		return
 	}
-}
-
-func (t *tx) finish() {
 	t.done = true
 	w, d := t.w, t.w.dir
-	d.mu.Lock()
-	d.writing = false
-	if w.durable.Seq > d.durable.Seq {
-		d.durable = w.durable
-	}
-	d.mu.Unlock()
 	due := w.sealDue
 	w.sealDue = false
-	<-d.turn
-	d.bell.ring()
-	if due {
+	d.mu.Lock()
+	d.writing = false
+	d.mu.Unlock()
+	if d.unlock(); due {
 		d.sealer.start(d)
 	}
 }

@@ -3,10 +3,10 @@ package journal
 import (
 	"bytes"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
@@ -25,16 +25,18 @@ const (
 // only under the write lock. A reader's view will not do: it may have been
 // taken between the raising of the layout counter and the change it announces.
 type writer struct {
-	dir      *Dir
-	lock     vfs.Lock
+	dir  *Dir
+	lock vfs.Lock
+
+	// syncing is held to sync, and with the write lock to replace these three.
+	syncing  sync.Mutex
+	file     vfs.File // the active segment; nil makes the next turn recover
 	headLock vfs.Lock
 	signals  *signals
 
-	file    vfs.File // the active segment; nil makes the next turn recover
-	layout  uint64
-	end     mark
-	durable mark  // the part of the log known to be synced
-	size    int64 // the file is believed to reach this far
+	layout uint64
+	end    mark
+	size   int64 // the file is believed to reach this far
 
 	commits int
 	padded  bool // the file may end in a reserve
@@ -42,19 +44,22 @@ type writer struct {
 	probe   [suffixLen + 1]byte
 }
 
-func openWriter(d *Dir) (*writer, error) {
+func (d *Dir) openWriter() error {
 	// A copy of a journal may lack the lock file.
 	name := filepath.Join(d.path, lockName)
 	f, err := d.fs.Open(name, vfs.Ensure)
 	if err != nil {
-		return nil, fmt.Errorf("the journal cannot be written: %w", err)
+		return fmt.Errorf("the journal cannot be written: %w", err)
 	}
 	_ = f.Close()
 	lock, err := d.fs.OpenLock(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &writer{dir: d, lock: lock}, nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.writer = &writer{dir: d, lock: lock}
+	return nil
 }
 
 func (w *writer) closeFiles() {
@@ -69,6 +74,8 @@ func (w *writer) closeFiles() {
 }
 
 func (w *writer) close() {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
 	w.closeFiles()
 	w.lock.Close()
 }
@@ -81,11 +88,18 @@ func (w *writer) catchUp(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.recover(ctx); err != nil {
-		w.closeFiles()
+	// What we have written is synced through the descriptor that wrote it.
+	if err := w.sync(w.dir.written.Seq); err != nil {
 		return err
 	}
-	return nil
+	if err := w.recover(ctx); err != nil {
+		return err
+	}
+	err := w.recordRepairs()
+	if err != nil {
+		w.layout-- // So that the next turn tries again.
+	}
+	return err
 }
 
 func (w *writer) follow(ctx context.Context) (current bool, err error) {
@@ -113,15 +127,15 @@ func (w *writer) follow(ctx context.Context) (current bool, err error) {
 		}
 		w.end = end
 	}
-	if head == w.end.Position {
-		w.durable = w.end
+	if head == w.end.Position && head.Seq > w.dir.synced.Load() {
+		w.dir.settle(w.end)
 	}
 	return head.Seq != 0 && head.Seq <= w.end.Seq, nil
 }
 
 func endsWith(suffix []byte, h Hash) bool {
 	var digits [hexLen]byte
-	hex.Encode(digits[:], h[:])
+	h.encode(&digits)
 	return bytes.HasPrefix(suffix[len(hashOpen):], digits[:])
 }
 
@@ -177,45 +191,17 @@ func (w *writer) reserve(next int) {
 	w.size += int64(n)
 }
 
-// sync makes end durable, and then says so in head.
-func (w *writer) sync() error {
-	if w.durable.Seq == w.end.Seq {
-		return nil
-	}
-	if err := w.dir.failed(); err != nil {
-		return err
-	}
-	if err := w.file.Sync(); err != nil {
-		return w.dir.fail(err)
-	}
-	w.durable = w.end
-	w.raiseHead()
-	return nil
-}
-
-// raiseHead cannot fail a commit: the records are durable, and head is only a
-// lower bound, which any power loss may leave as far behind.
-func (w *writer) raiseHead() {
-	err := w.headLock.Acquire(context.Background(), courtesyWait)
-	if err == nil {
-		err = w.signals.raiseHead(w.durable.Position)
-		w.headLock.Release()
-	}
-	if err != nil {
-		w.dir.opts.Warn(fmt.Errorf("seq %d is durable, but %s could not be raised to it: %w", w.durable.Seq, w.signals.headPath, err))
-	}
-}
-
 // roll finishes the active segment and only then starts the next, so that no
 // segment but the last can have a torn tail.
 func (w *writer) roll() error {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
 	if err := w.cut(); err != nil {
 		return err
 	}
-	if err := w.file.Sync(); err != nil {
-		return w.dir.fail(err)
+	if err := w.flush(w.end); err != nil {
+		return err
 	}
-	w.durable = w.end
 	err := w.startSegment()
 	if err != nil {
 		w.closeFiles()

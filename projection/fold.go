@@ -158,17 +158,23 @@ func (tx *Tx) foldTask(r *journal.Record) error {
 	if err != nil {
 		return err
 	}
-	if exists && tx.core.rewrite(r.Stream, r.Seq) {
-		return old.advance(r, tx)
+	if exists && tx.core.rewrite(r.Seq) {
+		return old.advance(r, tx, &tx.memo)
 	}
-	t := new(Task)
+	next := new(struct { // One allocation for both.
+		entry entry
+		task  Task
+	})
 	if exists {
-		*t = *old
+		next.task = *old
 	}
-	if err := t.advance(r, tx); err != nil {
+	if err := next.task.advance(r, tx, &tx.memo); err != nil {
 		return err
 	}
-	tx.core.put(r.Stream, r.Seq, t)
+	// The id is part of the stream's name, and must not keep an older copy alive.
+	next.task.ID = r.Stream[len(TaskStreams):]
+	next.entry.key, next.entry.seq, next.entry.val = r.Stream, r.Seq, &next.task
+	tx.core.set(&next.entry)
 	return nil
 }
 

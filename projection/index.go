@@ -81,15 +81,21 @@ func loadTally(base *snapshot.Snapshot) (tally, error) {
 }
 
 // eachChange calls visit with each changed task, and what base holds for it.
-func eachChange(base *snapshot.Snapshot, entries []*entry, visit func(was, is *Task)) error {
-	for _, e := range entries {
-		is, ok := e.val.(*Task)
-		if !ok {
-			continue
+// known, which may be nil, spares a lookup for the tasks that it has.
+func eachChange(base *snapshot.Snapshot, changed []*Task, known *recentTasks, visit func(was, is *Task)) error {
+	var old []*Task
+	if known != nil && known.at == base.Position() {
+		old = known.tasks
+	}
+	for _, is := range changed {
+		for len(old) > 0 && old[0].FirstSeq < is.FirstSeq {
+			old = old[1:]
 		}
 		var was *Task
-		if is.FirstSeq <= base.Position().Seq {
-			val, err := load(base, e.key, decodeTask)
+		if len(old) > 0 && old[0].FirstSeq == is.FirstSeq {
+			was = old[0]
+		} else if is.FirstSeq <= base.Position().Seq {
+			val, err := load(base, TaskStreams+is.ID, decodeTask)
 			if err != nil {
 				return err
 			}
@@ -100,40 +106,39 @@ func eachChange(base *snapshot.Snapshot, entries []*entry, visit func(was, is *T
 	return nil
 }
 
-// indexChanges returns, sorted, the index entries that go with changed entries.
-func indexChanges(base *snapshot.Snapshot, entries []*entry) ([]snapshot.Entry, error) {
+// indexChanges returns, sorted, the index entries that go with some changed
+// tasks. Those come in order of creation, so each list is sorted as it grows.
+func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks) ([]snapshot.Entry, error) {
 	counts, err := loadTally(base)
 	if err != nil {
 		return nil, err
 	}
-	var changes []snapshot.Entry
+	byList := map[list][]snapshot.Entry{}
 	var before, after []list
-	err = eachChange(base, entries, func(was, is *Task) {
+	err = eachChange(base, changed, known, func(was, is *Task) {
 		counts.add(was, -1)
 		counts.add(is, 1)
 		before, after = was.lists(before[:0]), is.lists(after[:0])
 		for _, l := range before {
 			if !slices.Contains(after, l) {
-				changes = append(changes, snapshot.Entry{Key: l.key(is.FirstSeq)})
+				byList[l] = append(byList[l], snapshot.Entry{Key: l.key(is.FirstSeq)})
 			}
 		}
-		var id []byte
+		id := []byte(is.ID)
 		for _, l := range after {
 			if !slices.Contains(before, l) {
-				if id == nil {
-					id = []byte(is.ID)
-				}
-				changes = append(changes, snapshot.Entry{Key: l.key(is.FirstSeq), Value: id})
+				byList[l] = append(byList[l], snapshot.Entry{Key: l.key(is.FirstSeq), Value: id})
 			}
 		}
 	})
-	for state := range maps.Keys(counts) {
+	runs := slices.Collect(maps.Values(byList))
+	for state, n := range counts {
 		e := snapshot.Entry{Key: countKeys + state}
-		if n := counts[state]; n != 0 {
+		if n != 0 {
 			e.Value = appendUint(nil, uint64(n))
 		}
-		changes = append(changes, e)
+		runs = append(runs, []snapshot.Entry{e})
 	}
-	slices.SortFunc(changes, func(a, b snapshot.Entry) int { return strings.Compare(a.Key, b.Key) })
-	return changes, err
+	slices.SortFunc(runs, func(a, b []snapshot.Entry) int { return strings.Compare(a[0].Key, b[0].Key) })
+	return slices.Concat(runs...), err
 }

@@ -18,10 +18,14 @@ type overlay struct {
 	undoable bool
 	undo     []replaced
 
-	// A command reads a key, and then the rules read it again. One slot for
-	// each of the last few keys spares the second search.
-	recent [4]*entry
-	next   int
+	// A command reads a key several times, and then the rules read and write
+	// it. The last key read is kept at hand.
+	last struct {
+		key string
+		val value
+	}
+	lastOwn *entry // its entry in changed, if any
+	hasLast bool
 }
 
 type replaced struct {
@@ -29,53 +33,47 @@ type replaced struct {
 	was *entry
 }
 
-func (o *overlay) get(key string, decode decodeFunc) (value, error) {
-	if e := o.changed[key]; e != nil {
-		return e.val, nil
+func (o *overlay) get(key string, decode decodeFunc) (val value, err error) {
+	if o.hasLast && o.last.key == key {
+		return o.last.val, nil
 	}
-	if o.undoable {
-		for _, e := range o.recent {
-			if e != nil && e.key == key {
-				return e.val, nil
-			}
-		}
+	own := o.changed[key]
+	if own != nil {
+		val = own.val
+	} else if val, err = o.table.get(key, decode); err != nil {
+		return nil, err
 	}
-	e := o.table.cached(key)
-	if e == nil {
-		val, err := load(o.table.base, key, decode)
-		if err != nil || !o.undoable {
-			return val, err
-		}
-		e = &entry{key: key, val: val}
-	}
-	o.recent[o.next%len(o.recent)] = e
-	o.next++
-	return e.val, nil
+	o.last.key, o.last.val, o.lastOwn, o.hasLast = key, val, own, true
+	return val, nil
 }
 
-func (o *overlay) put(key string, seq uint64, val value) {
+func (o *overlay) put(key string, seq uint64, val value) { o.set(&entry{key: key, seq: seq, val: val}) }
+
+func (o *overlay) set(e *entry) {
 	if o.undoable {
-		o.undo = append(o.undo, replaced{key, o.changed[key]})
+		was := o.lastOwn
+		if !o.hasLast || o.last.key != e.key {
+			was = o.changed[e.key]
+		}
+		o.undo = append(o.undo, replaced{e.key, was})
 	}
-	o.changed[key] = &entry{key, seq, val}
+	o.changed[e.key] = e
+	o.last.key, o.last.val, o.lastOwn, o.hasLast = e.key, e.val, e, true
 }
 
-// rewrite reports whether key's value is the overlay's own and need not be
-// kept for an undo, and so may be changed in place by record seq.
-func (o *overlay) rewrite(key string, seq uint64) bool {
-	if o.undoable {
+// rewrite reports whether the value read last is the overlay's own and need not
+// be kept for an undo, and so may be changed in place by record seq.
+func (o *overlay) rewrite(seq uint64) bool {
+	if o.undoable || o.lastOwn == nil {
 		return false
 	}
-	e := o.changed[key]
-	if e != nil {
-		e.seq = seq
-	}
-	return e != nil
+	o.lastOwn.seq = seq
+	return true
 }
 
 func (o *overlay) rollback() {
 	for _, u := range slices.Backward(o.undo) {
-		if u.was == nil {
+		if o.hasLast = false; u.was == nil {
 			delete(o.changed, u.key)
 		} else {
 			o.changed[u.key] = u.was
@@ -90,9 +88,13 @@ func (o *overlay) publish() {
 	t.tail = slices.Grow(t.tail, len(o.changed))
 	adopt := len(t.young) == 0 && len(o.changed) > reusableOverlay
 	for key, e := range o.changed {
-		if t.tail = append(t.tail, e); !adopt {
-			t.young[key] = e
+		if t.tail = append(t.tail, e); adopt {
+			continue
 		}
+		if was := t.young[key]; was != nil {
+			was.until.Store(e.seq)
+		}
+		t.young[key] = e
 	}
 	if adopt {
 		t.young = o.changed

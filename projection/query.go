@@ -18,7 +18,10 @@ import (
 // Task returns a task, or ErrNoTask. It costs one lookup.
 func (s *State) Task(ctx context.Context, id string) (t Task, err error) {
 	err = s.read(ctx, func() error {
-		t, err = findTask(s.tables[0], id)
+		found, err := findTask(s.tables[0], TaskStreams+id)
+		if err == nil {
+			t = *found
+		}
 		return err
 	})
 	return t, err
@@ -72,7 +75,7 @@ func (s *State) Machines(ctx context.Context) (machines []*statemachine.Machine,
 // zero Task. It gives a task's past state from that task's records alone.
 func (s *State) Advance(ctx context.Context, t *Task, r *journal.Record) error {
 	return s.read(ctx, func() error {
-		err := t.advance(r, tableMachines{s.tables[0]})
+		err := t.advance(r, tableMachines{s.tables[0]}, nil)
 		if err != nil && !Damaged(err) {
 			return &InconsistentError{Seq: r.Seq, Stream: r.Stream, Cause: err}
 		}
@@ -129,16 +132,17 @@ func (s *State) recentTasks(f frozen) []*Task {
 	if r := s.listing.Load(); r != nil && r.base == f.base.Position() && r.at == f.at {
 		return r.tasks
 	}
-	r := &recentTasks{base: f.base.Position(), at: f.at, tasks: byCreationOrder(f.tail)}
+	r := &recentTasks{base: f.base.Position(), at: f.at, tasks: byCreationOrder(f.tail, f.at.Seq)}
 	s.listing.Store(r)
 	return r.tasks
 }
 
-// byCreationOrder returns the latest version of each task among entries.
-func byCreationOrder(entries []*entry) []*Task {
+// byCreationOrder returns the latest version of each task among a table's
+// entries at seq.
+func byCreationOrder(entries []*entry, seq uint64) []*Task {
 	var tasks []*Task
 	for _, e := range entries {
-		if t, ok := e.val.(*Task); ok {
+		if t, ok := e.val.(*Task); ok && e.current(seq) {
 			tasks = append(tasks, t)
 		}
 	}
@@ -164,7 +168,7 @@ func (s *State) Tasks(ctx context.Context, filter Filter, after uint64, visit fu
 func (tx *Tx) Tasks(filter Filter, visit func(Task) bool) error {
 	t := tx.core.table
 	entries := slices.AppendSeq(slices.Clip(t.tail), maps.Values(tx.core.changed))
-	return scanTasks(context.Background(), t.base, byCreationOrder(entries), filter, 0, visit)
+	return scanTasks(context.Background(), t.base, byCreationOrder(entries, t.at.Seq), filter, 0, visit)
 }
 
 // scanTasks merges an index of base with the tasks changed since, which take
@@ -213,7 +217,7 @@ func (s *State) Counts(ctx context.Context) (byState map[string]int64, pruned in
 		if counts, err = loadTally(f.base); err != nil {
 			return err
 		}
-		return eachChange(f.base, f.since(0, TaskStreams), func(was, is *Task) {
+		return eachChange(f.base, s.recentTasks(f), nil, func(was, is *Task) {
 			counts.add(was, -1)
 			counts.add(is, 1)
 		})

@@ -79,7 +79,7 @@ func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error 
 		err := s.view(ctx, name, func(f frozen) error {
 			snap, err := store.Take(ctx, snapshot.Update{
 				At: f.at, Base: f.base, Whole: whole, Wait: wait,
-				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) { return f.changes(base, i == 0) },
+				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) { return s.changes(f, base, i == 0) },
 			})
 			if err == nil {
 				s.rebase(i, snap)
@@ -94,13 +94,17 @@ func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error 
 	return nil
 }
 
-func (f frozen) changes(base *snapshot.Snapshot, indexed bool) ([]snapshot.Entry, error) {
+func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snapshot.Entry, error) {
 	entries := f.since(base.Position().Seq, "")
 	changes := encodeEntries(entries)
 	if !indexed {
 		return changes, nil
 	}
-	indexes, err := indexChanges(base, entries)
+	tasks := byCreationOrder(entries, f.at.Seq)
+	indexes, err := indexChanges(base, tasks, s.saved.Load())
+	if len(tasks) <= s.rig.CachedEntries {
+		s.saved.Store(&recentTasks{at: f.at, tasks: tasks})
+	}
 	return append(changes, indexes...), err
 }
 

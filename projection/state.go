@@ -51,6 +51,7 @@ type State struct {
 	// littered is set while the directory may hold a snapshot that was passed over.
 	littered atomic.Bool
 	listing  atomic.Pointer[recentTasks]
+	saved    atomic.Pointer[recentTasks] // those in the last snapshot that this State took
 }
 
 // Origin tells how a State was recovered.
@@ -252,7 +253,7 @@ func (s *State) newerSnapshot(seq uint64) bool {
 	return snap.Position().Seq > seq
 }
 
-// Position returns the last record that queries see.
+// Position returns the last record folded. Its sync may still be under way.
 func (s *State) Position() journal.Position {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -288,19 +289,23 @@ func (s *State) healing(ctx context.Context, op func() error) error {
 	return err
 }
 
-// read runs a short query under the lock.
+// read runs a short query under the lock, and returns when what it saw is durable.
 func (s *State) read(ctx context.Context, query func() error) error {
 	return s.healing(ctx, func() error {
 		s.mu.RLock()
-		defer s.mu.RUnlock()
-		if s.closed {
-			return journal.ErrClosed
+		at, err := s.tables[0].at, journal.ErrClosed
+		if !s.closed {
+			err = query()
 		}
-		return query()
+		s.mu.RUnlock()
+		if syncErr := s.log.Sync(at); syncErr != nil {
+			return syncErr
+		}
+		return err
 	})
 }
 
-// view runs a long query on a frozen table, without the lock.
+// view runs a long query, without the lock, on a table frozen at a durable position.
 func (s *State) view(ctx context.Context, projection string, query func(frozen) error) error {
 	return s.healing(ctx, func() error {
 		f, err := s.freeze(projection)
@@ -308,6 +313,9 @@ func (s *State) view(ctx context.Context, projection string, query func(frozen) 
 			return err
 		}
 		defer f.base.Close()
+		if err := s.log.Sync(f.at); err != nil {
+			return err
+		}
 		return query(f)
 	})
 }

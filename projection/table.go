@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/snapshot"
@@ -15,11 +16,19 @@ type value interface{ appendTo(b []byte) []byte }
 
 type decodeFunc func(key string, d *decoder) value
 
-// entry is a key's value as of a record. Once in a table it never changes.
+// entry is a key's value as of a record. Once in a table, that never changes.
 type entry struct {
 	key string
 	seq uint64
 	val value // nil if the key is absent
+	// until is the seq of the key's next entry in the table, or 0.
+	until atomic.Uint64
+}
+
+// current reports whether e is its key's latest entry in a table at seq.
+func (e *entry) current(seq uint64) bool {
+	until := e.until.Load()
+	return until == 0 || until > seq
 }
 
 // getter reads the map at some point. An absent key gives nil.
@@ -129,19 +138,12 @@ func (t *table) freeze() frozen { return frozen{t.base.Share(), t.at, t.tail} }
 func (f frozen) since(seq uint64, prefix string) []*entry {
 	var entries []*entry
 	for _, e := range f.tail {
-		if e.seq > seq && strings.HasPrefix(e.key, prefix) {
+		if e.seq > seq && e.current(f.at.Seq) && strings.HasPrefix(e.key, prefix) {
 			entries = append(entries, e)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		if order := strings.Compare(a.key, b.key); order != 0 {
-			return order
-		} else if a.seq > b.seq {
-			return -1
-		}
-		return 1
-	})
-	return slices.CompactFunc(entries, func(a, b *entry) bool { return a.key == b.key })
+	slices.SortFunc(entries, func(a, b *entry) int { return strings.Compare(a.key, b.key) })
+	return entries
 }
 
 // scan visits the keys with a prefix, from the given one on, in order.

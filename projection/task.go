@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
@@ -77,7 +75,7 @@ type machineFinder interface {
 
 // advance folds the next record of its stream into t, which is zero before the
 // first. If the record is refused, t is unchanged.
-func (t *Task) advance(r *journal.Record, machines machineFinder) error {
+func (t *Task) advance(r *journal.Record, machines machineFinder, memo *memo) error {
 	switch created := t.Rev > 0; {
 	case r.Type == TypeTaskCreated && created:
 		return violate(ErrTaskExists, "task %q exists already and is %s; choose another id, or give a key to make retries safe", t.ID, t.State)
@@ -87,7 +85,7 @@ func (t *Task) advance(r *journal.Record, machines machineFinder) error {
 	if err := t.head().check(r); err != nil {
 		return err
 	}
-	source, err := t.change(r, machines)
+	source, err := t.change(r, machines, memo)
 	if err != nil {
 		return err
 	}
@@ -106,14 +104,14 @@ func (t *Task) advance(r *journal.Record, machines machineFinder) error {
 	return nil
 }
 
-func (t *Task) change(r *journal.Record, machines machineFinder) (Sourced, error) {
+func (t *Task) change(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
 	switch r.Type {
 	case TypeTaskCreated:
-		return t.create(r, machines)
+		return t.create(r, machines, memo)
 	case TypeTaskMoved:
-		return t.move(r, machines)
+		return t.move(r, machines, memo)
 	case TypeTaskMessage:
-		data, err := decodeData[TaskMessage](r)
+		data, err := recallData[TaskMessage](memo, r)
 		if err == nil {
 			t.MessageCount++
 		}
@@ -139,8 +137,8 @@ func (t *Task) change(r *journal.Record, machines machineFinder) (Sourced, error
 	return Sourced{}, unknownType(r)
 }
 
-func (t *Task) create(r *journal.Record, machines machineFinder) (Sourced, error) {
-	data, err := decodeData[TaskCreated](r)
+func (t *Task) create(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
+	data, err := recallData[TaskCreated](memo, r)
 	if err != nil {
 		return Sourced{}, err
 	}
@@ -156,11 +154,11 @@ func (t *Task) create(r *journal.Record, machines machineFinder) (Sourced, error
 	if data.Priority != nil {
 		priority = *data.Priority
 	}
-	if id == "" || priority < 0 {
-		return Sourced{}, violate(ErrMalformed, "a task needs an id, and a priority of 0 or more")
-	}
 	if data.From == "" {
 		data.From = r.Actor
+	}
+	if id == "" || priority < 0 || strings.IndexByte(data.From, 0) >= 0 || strings.IndexByte(data.To, 0) >= 0 { // A NUL ends a name in an index.
+		return Sourced{}, violate(ErrMalformed, "a task needs an id, a priority of 0 or more, and agents whose names hold no NUL")
 	}
 	*t = Task{
 		ID: id, State: state, From: data.From, To: data.To, Machine: m.Name(),
@@ -169,8 +167,8 @@ func (t *Task) create(r *journal.Record, machines machineFinder) (Sourced, error
 	return data.Sourced, nil
 }
 
-func (t *Task) move(r *journal.Record, machines machineFinder) (Sourced, error) {
-	data, err := decodeData[TaskMoved](r)
+func (t *Task) move(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
+	data, err := recallData[TaskMoved](memo, r)
 	if err != nil {
 		return Sourced{}, err
 	}
@@ -186,21 +184,4 @@ func (t *Task) move(r *journal.Record, machines machineFinder) (Sourced, error) 
 	}
 	t.State, t.Terminal = data.To, m.Terminal(data.To)
 	return data.Sourced, nil
-}
-
-var strict = json.RejectUnknownMembers(true)
-
-// decodeData refuses a field that it does not know: a release that adds one
-// must first raise the journal's level.
-func decodeData[T any](r *journal.Record) (data T, err error) {
-	if len(r.Data) > len("{}") {
-		if err := json.Unmarshal(r.Data, &data, strict); err != nil {
-			return data, violate(ErrMalformed, "the data is not that of %s: %v", r.Type, err)
-		}
-	}
-	return data, nil
-}
-
-func unknownType(r *journal.Record) error {
-	return violate(ErrMalformed, "a record of type %q does not belong in this stream", r.Type)
 }

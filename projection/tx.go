@@ -19,6 +19,7 @@ type Tx struct {
 
 	batchTime time.Time // of the stored batch being replayed; zero between batches
 	records   uint64
+	memo      memo
 }
 
 // Begin waits for any other Tx to end, and starts one.
@@ -38,7 +39,8 @@ func (tx *Tx) start(tables []*table) {
 	tx.core, tx.open, tx.batchTime, tx.records = tx.overlays[0], true, time.Time{}, 0
 }
 
-// Publish shows the Tx's records to queries, and ends it. They must be durable.
+// Publish shows the Tx's records to queries, and ends it. They must be in the
+// log. A query that meets them before their sync waits for it.
 func (tx *Tx) Publish() {
 	s := tx.state
 	s.mu.Lock()
@@ -159,20 +161,18 @@ func (tx *Tx) Undo() {
 	}
 }
 
-// Task returns a task, or ErrNoTask.
-func (tx *Tx) Task(id string) (Task, error) {
-	tx.core.undoable = true
-	return findTask(tx.core, id)
+// Task returns the task whose stream is named, or ErrNoTask. The caller must
+// not change it.
+func (tx *Tx) Task(stream string) (*Task, error) {
+	return findTask(tx.core, stream)
 }
 
-func findTask(g getter, id string) (Task, error) {
-	t, ok, err := get[*Task](g, TaskStreams+id, decodeTask)
-	if err != nil {
-		return Task{}, err
-	} else if !ok {
-		return Task{}, noTask(id)
+func findTask(g getter, stream string) (*Task, error) {
+	t, ok, err := get[*Task](g, stream, decodeTask)
+	if err == nil && !ok {
+		err = noTask(strings.TrimPrefix(stream, TaskStreams))
 	}
-	return *t, nil
+	return t, err
 }
 
 // Stream returns the head of any stream.
@@ -192,7 +192,6 @@ func findStream(g getter, name string) (StreamHead, error) {
 
 // Key returns the first seq of the command that used an idempotency key, or 0.
 func (tx *Tx) Key(key string) (uint64, error) {
-	tx.core.undoable = true
 	seq, _, err := get[number](tx.core, requestKeys+key, decodeNumber)
 	return uint64(seq), err
 }

@@ -43,6 +43,10 @@ type Machine struct {
 // Fold returns the form in which state names are compared: lower case, with no
 // hyphen or underscore, and "cancelled" spelled "canceled".
 func Fold(name string) string {
+	switch name { // Nearly every name is one of these.
+	case Created, Working, Completed, Failed, Canceled:
+		return name
+	}
 	name = strings.Map(func(r rune) rune {
 		if r == '-' || r == '_' {
 			return -1

@@ -35,7 +35,7 @@ func (a *app) do(ctx context.Context, command engine.Command, key string, summar
 	switch {
 	case err != nil:
 		return err
-	case a.json && reply.Task != nil:
+	case a.json && reply.Task.ID != "":
 		task, err := e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, Last: replyEvents})
 		if err == nil && task.LastSeq != reply.Seq {
 			task, err = e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, At: engine.Point{Seq: reply.Seq}, Last: replyEvents})
@@ -43,7 +43,7 @@ func (a *app) do(ctx context.Context, command engine.Command, key string, summar
 		if err != nil { // The command is durable, and must not seem to have failed.
 			a.warn(fmt.Errorf("the command succeeded, but the task's history could not be read: %w", err))
 		}
-		task.Task = *reply.Task
+		task.Task = reply.Task
 		return writeJSON(a.out, taskReply{reply, task})
 	case a.json:
 		return writeJSON(a.out, reply)

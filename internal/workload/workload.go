@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/statemachine"
@@ -29,9 +30,9 @@ func (op Op) Request() engine.Request {
 	case op.Rev == 0:
 		req.Command = engine.CreateTask{ID: op.ID, To: op.To, Description: op.Text}
 	case op.State != "":
-		req.Command = engine.MoveTask{ID: op.ID, State: op.State, Reason: op.Text, ExpectRev: &op.Rev}
+		req.Command = engine.MoveTask{ID: op.ID, State: op.State, Reason: op.Text, ExpectRev: new(op.Rev)}
 	default:
-		req.Command = engine.AddMessage{ID: op.ID, Text: op.Text, ExpectRev: &op.Rev}
+		req.Command = engine.AddMessage{ID: op.ID, Text: op.Text, ExpectRev: new(op.Rev)}
 	}
 	return req
 }
@@ -51,6 +52,7 @@ type Shape struct {
 type Source struct {
 	shape   Shape
 	rand    *rand.Rand
+	corpus  string
 	created int
 	active  []task
 }
@@ -68,7 +70,7 @@ func New(shape Shape) *Source {
 	if shape.Active == 0 {
 		shape.Active = 1000
 	}
-	return &Source{shape: shape, rand: rand.New(rand.NewPCG(shape.Seed, 0))}
+	return &Source{shape: shape, rand: rand.New(rand.NewPCG(shape.Seed, 0)), corpus: corpus()}
 }
 
 var agents = func() (names [16]string) {
@@ -90,9 +92,9 @@ func (s *Source) Next() (Op, bool) {
 	t := &s.active[i]
 	op := Op{ID: t.id, Rev: t.rev, Actor: t.agent, State: s.nextState(t)}
 	if op.State == "" {
-		op.Text = s.sentence(8, 20)
+		op.Text = s.sentence(50, 130)
 	} else if t.state = op.State; op.State != statemachine.Working {
-		op.Text = s.sentence(4, 10)
+		op.Text = s.sentence(25, 65)
 	}
 	if t.rev++; t.rev == t.events {
 		s.active[i] = s.active[len(s.active)-1]
@@ -114,7 +116,7 @@ func (s *Source) create() Op {
 	if events > 1 {
 		s.active = append(s.active, t)
 	}
-	return Op{ID: t.id, Text: s.sentence(8, 20), Actor: "planner", To: t.agent, Key: "create-" + t.id}
+	return Op{ID: t.id, Text: s.sentence(50, 130), Actor: "planner", To: t.agent, Key: "create-" + t.id}
 }
 
 // nextState returns "" for a message. Most tasks end with their last event.
@@ -144,20 +146,26 @@ var words = strings.Fields(`the a of to in for with on after before and but beca
 	flaky slow stale missing broken unused large small nightly staging upstream local shared private second
 	third next last still again only both every needs blocks passes fails returns reads writes keeps drops`)
 
-// sentence mixes words with numbers, so that it compresses about as badly as
-// agents' real text.
-func (s *Source) sentence(least, most int) string {
+// corpus is text from which sentences are cut, so that making one costs next to
+// nothing. It mixes words with numbers, and is far larger than a compressor's
+// window, so it compresses about as badly as agents' real text.
+var corpus = sync.OnceValue(func() string {
+	r := rand.New(rand.NewPCG(0, 0))
 	var b strings.Builder
-	b.Grow(7 * most)
-	for i := range least + s.rand.IntN(most-least+1) {
-		if i > 0 {
-			b.WriteByte(' ')
-		}
-		if n := s.rand.Uint64(); n%12 == 0 {
+	for b.Len() < 4<<20 {
+		if n := r.Uint64(); n%12 == 0 {
 			b.WriteString(strconv.FormatUint(n>>40, 16))
 		} else {
 			b.WriteString(words[(n>>8)%uint64(len(words))])
 		}
+		b.WriteByte(' ')
 	}
 	return b.String()
+})
+
+// sentence returns whole words, about so many bytes of them.
+func (s *Source) sentence(least, most int) string {
+	text := s.corpus[s.rand.IntN(len(s.corpus)-2*most):]
+	text = text[strings.IndexByte(text, ' ')+1:]
+	return text[:strings.LastIndexByte(text[:least+s.rand.IntN(most-least)], ' ')]
 }

@@ -1,0 +1,105 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+)
+
+// Sync implements Log. It holds no lock that a writer needs, so this process
+// and others go on writing, and the next sync serves them all.
+func (d *Dir) Sync(through Position) error {
+	// Our own writes need our own descriptor's word, which has been open since
+	// before them. What a reader has shown is durable already.
+	if through.Seq <= d.synced.Load() {
+		return nil
+	}
+	d.mu.Lock()
+	w, written, durable, err := d.writer, d.written, d.durable, d.failure
+	d.mu.Unlock()
+	switch {
+	case err != nil:
+		return err
+	case through.Seq <= written.Seq:
+		return w.sync(through.Seq)
+	case through.Seq > durable.Seq:
+		return noRecord(through.Seq, durable.Seq)
+	}
+	return nil
+}
+
+// sync makes everything written durable, unless seq is by now.
+func (w *writer) sync(seq uint64) error {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	d := w.dir
+	if seq <= d.synced.Load() {
+		return nil
+	}
+	d.mu.Lock()
+	written := d.written
+	d.mu.Unlock()
+	return w.flush(written)
+}
+
+// flush syncs the active segment, which has been written through end, and then
+// says so in head. It needs w.syncing: the kernel reports a failure only once
+// to a descriptor, so of two syncs at a time one could wrongly succeed.
+func (w *writer) flush(end mark) error {
+	d := w.dir
+	if err := d.failed(); err != nil {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return d.fail(err)
+	}
+	w.raiseHead(end.Position)
+	d.settle(end)
+	return nil
+}
+
+// settle notes that the log is durable through end.
+func (d *Dir) settle(end mark) {
+	d.mu.Lock()
+	if end.Seq > d.durable.Seq {
+		d.durable = end
+	}
+	if end.Seq > d.synced.Load() {
+		d.synced.Store(end.Seq)
+	}
+	d.mu.Unlock()
+	d.bell.ring()
+}
+
+// raiseHead cannot fail a commit: the records are durable, and head is only a
+// lower bound, which any power loss may leave as far behind.
+func (w *writer) raiseHead(to Position) {
+	err := w.headLock.Acquire(context.Background(), courtesyWait)
+	if err == nil {
+		err = w.signals.raiseHead(to)
+		w.headLock.Release()
+	}
+	if err != nil {
+		w.dir.opts.Warn(fmt.Errorf("seq %d is durable, but %s could not be raised to it: %w", to.Seq, w.signals.headPath, err))
+	}
+}
+
+// syncFailed is final for a handle. The kernel has marked the pages clean, so
+// a second sync would succeed without writing them.
+func syncFailed(err error) error {
+	return fmt.Errorf("%w: the disk failed to confirm a write (%w); check the disk, then open the journal again", ErrOutcomeUnknown, err)
+}
+
+func (d *Dir) fail(err error) error {
+	err = syncFailed(err)
+	d.mu.Lock()
+	d.failure = err
+	d.mu.Unlock()
+	d.bell.ring()
+	return err
+}
+
+func (d *Dir) failed() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.failure
+}
