@@ -60,11 +60,14 @@ func commitRate(b *testing.B, writers, each int) float64 {
 	e, err := engine.Create(b.Context(), b.TempDir(), engine.Options{})
 	check(b, err)
 	defer e.Close()
+	sources := make([]*workload.Source, writers)
+	for w := range sources {
+		sources[w] = workload.New(workload.Shape{Events: each, Tasks: each / 10, Seed: uint64(w), Prefix: fmt.Sprintf("w%d-", w), Active: 4})
+	}
 	var wg sync.WaitGroup
 	start := time.Now()
-	for w := range writers {
+	for _, source := range sources {
 		wg.Go(func() {
-			source := workload.New(workload.Shape{Events: each, Tasks: each / 10, Seed: uint64(w), Prefix: fmt.Sprintf("w%d-", w), Active: 4})
 			for op, ok := source.Next(); ok; op, ok = source.Next() {
 				if _, err := e.Do(b.Context(), op.Request()); err != nil {
 					b.Error(err)

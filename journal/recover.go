@@ -42,6 +42,7 @@ func (w *writer) recover(ctx context.Context) (err error) {
 	if w.signals, err = d.openSignals(vfs.Ensure); err != nil {
 		return err
 	}
+	w.cached = false
 	if w.headLock, err = d.fs.OpenLock(w.signals.headPath); err != nil {
 		return err
 	}

@@ -21,6 +21,10 @@ const (
 	courtesyWait = time.Second
 )
 
+const pageSize = 4096
+
+var blanks = bytes.Repeat([]byte{' '}, pageSize)
+
 // writer is a handle's view of the end of the log. It is brought up to date
 // only under the write lock. A reader's view will not do: it may have been
 // taken between the raising of the layout counter and the change it announces.
@@ -40,6 +44,7 @@ type writer struct {
 
 	commits int
 	padded  bool // the file may end in a reserve
+	cached  bool // signals are read through memory
 	sealDue bool
 	probe   [suffixLen + 1]byte
 }
@@ -160,10 +165,21 @@ func (w *writer) append(g *Group) error {
 		}
 		return fmt.Errorf("%w; nothing of this command was stored, so make room on the disk or fix it, and try again", err)
 	}
-	if w.commits++; w.commits >= busyCommits && len(text) <= maxReservedWrite {
-		w.reserve(len(text))
+	if w.commits++; w.commits >= busyCommits {
+		if w.cacheSignals(); len(text) <= maxReservedWrite {
+			w.reserve(len(text))
+		}
 	}
 	return nil
+}
+
+// cacheSignals spares each commit three system calls.
+func (w *writer) cacheSignals() {
+	if !w.cached {
+		w.syncing.Lock()
+		defer w.syncing.Unlock()
+		w.signals.head, w.signals.lock, w.cached = vfs.Cached(w.signals.head, headSize), vfs.Cached(w.signals.lock, 8), true
+	}
 }
 
 // cut drops everything after end.
@@ -186,9 +202,14 @@ func (w *writer) reserve(next int) {
 	if w.size, w.padded = size, true; err != nil || need <= size {
 		return
 	}
-	// On a full disk this writes less, and any length is a valid reserve.
-	n, _ := w.file.WriteAt(bytes.Repeat([]byte{' '}, w.dir.rig.ReserveBytes), size)
-	w.size += int64(n)
+	// One page at a time: a larger write makes Linux cache it as one large page,
+	// all of which each later write and sync must walk. On a full disk this
+	// stops early, and any length is a valid reserve.
+	for end := size + int64(w.dir.rig.ReserveBytes); w.size < end && err == nil; {
+		var n int
+		n, err = w.file.WriteAt(blanks[:min(end-w.size, pageSize-w.size%pageSize)], w.size)
+		w.size += int64(n)
+	}
 }
 
 // roll finishes the active segment and only then starts the next, so that no

@@ -83,3 +83,13 @@ func Size(fsys FS, name string) (int64, error) {
 	defer f.Close()
 	return f.Size()
 }
+
+// Cached returns a File in f's place whose first size bytes, at most a page,
+// can be read without a system call where the system allows it. Reads still see
+// other processes' writes at once. If the file shrinks they may give zeros.
+func Cached(f File, size int) File {
+	if c, ok := f.(interface{ cached(size int) File }); ok {
+		return c.cached(size)
+	}
+	return f
+}
