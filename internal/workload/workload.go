@@ -17,6 +17,7 @@ type Op struct {
 	Rev uint64 // that the task is at before it; 0 for a creation
 	// State is where a transition goes. It is empty for a creation or a message.
 	State string
+	From  string // the state before it
 	Text  string // the description, reason or message
 	Actor string
 	To    string // of a creation
@@ -90,7 +91,7 @@ func (s *Source) Next() (Op, bool) {
 	}
 	i := s.rand.IntN(len(s.active))
 	t := &s.active[i]
-	op := Op{ID: t.id, Rev: t.rev, Actor: t.agent, State: s.nextState(t)}
+	op := Op{ID: t.id, Rev: t.rev, Actor: t.agent, From: t.state, State: s.nextState(t)}
 	if op.State == "" {
 		op.Text = s.sentence(50, 130)
 	} else if t.state = op.State; op.State != statemachine.Working {

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// A child is this program again, with its order in the environment. It decodes
+// the order with encoding/json, so that no code of a contender is warm.
+const orderVariable = "TASKJOURNAL_BENCH_ORDER"
+
+const (
+	doOpen    = "open"    // open and read one task; with Prefix, also commit once
+	doWrite   = "write"   // report ready, wait, and commit for Length
+	doFollow  = "follow"  // report each record as it arrives
+	doReplay  = "replay"  // read the whole history
+	doHistory = "history" // read many tasks' events
+	doMeasure = "measure" // run Command, and report its peak memory
+)
+
+type order struct {
+	Do, Store, Dir string
+	Task, Prefix   string
+	Writers, Tasks int
+	Length         int64 // nanoseconds
+	Command        []string
+}
+
+type answer struct {
+	Nanos, DigestNanos int64
+	Count              int64
+	Burst              burst
+	Census             census
+}
+
+type child struct {
+	cmd     *exec.Cmd
+	stdin   io.WriteCloser
+	answers *bufio.Scanner
+}
+
+func spawn(o order) (*child, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(o)
+	if err != nil {
+		return nil, err
+	}
+	c := &child{cmd: exec.Command(self)}
+	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), orderVariable+"="+string(text)), os.Stderr
+	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := c.cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	c.answers = bufio.NewScanner(stdout)
+	return c, c.cmd.Start()
+}
+
+func (c *child) hear() (a answer, err error) {
+	if !c.answers.Scan() {
+		return a, errors.New("a child process ended without an answer")
+	}
+	err = json.Unmarshal(c.answers.Bytes(), &a)
+	return a, err
+}
+
+func (c *child) proceed() { _ = c.stdin.Close() }
+
+func (c *child) wait() error {
+	c.proceed()
+	return c.cmd.Wait()
+}
+
+func (c *child) kill() {
+	_ = c.cmd.Process.Kill()
+	_ = c.cmd.Wait()
+}
+
+// ask runs a child to its end, and returns its one answer.
+func ask(o order) (answer, error) {
+	c, err := spawn(o)
+	if err != nil {
+		return answer{}, err
+	}
+	a, err := c.hear()
+	if err = errors.Join(err, c.wait()); err != nil {
+		err = fmt.Errorf("%s %s: %w", o.Do, o.Store, err)
+	}
+	return a, err
+}
+
+func runIfChild() {
+	text := os.Getenv(orderVariable)
+	if text == "" {
+		return
+	}
+	var o order
+	err := stdjson.Unmarshal([]byte(text), &o)
+	if err == nil {
+		err = o.obey()
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "bench: %s %s: %v\n", o.Do, o.Store, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func tell(a answer) error { return stdjson.NewEncoder(os.Stdout).Encode(a) }
+
+func (o order) obey() error {
+	if o.Do == doMeasure {
+		return o.measure()
+	}
+	if o.Do == doReplay && o.Store == ours {
+		r, err := engine.Replay(context.Background(), o.Dir, engine.Options{}, engine.ReplayOptions{NoSnapshot: true})
+		s := r.Stats
+		return errors.Join(err, tell(answer{Nanos: int64(s.OpenLog + s.OpenSnapshot + s.Fold), DigestNanos: int64(s.Digest), Count: int64(r.Replayed)}))
+	}
+	var writers []*writer
+	if o.Prefix != "" {
+		writers = newWriters(max(o.Writers, 1), o.Prefix)
+	}
+	start := time.Now()
+	s, err := open(o.Store, o.Dir)
+	if err != nil {
+		return err
+	}
+	a, err := o.use(s, writers, start)
+	if err != nil {
+		return err
+	}
+	return errors.Join(tell(a), s.close())
+}
+
+func (o order) use(s store, writers []*writer, start time.Time) (a answer, err error) {
+	switch o.Do {
+	case doOpen:
+		var rev uint64
+		if _, rev, err = s.state(o.Task); err == nil && writers != nil {
+			err = writers[0].run(s, start)
+		}
+		a.Count = int64(rev)
+	case doReplay:
+		db, _ := s.(*sqliteStore)
+		var n int
+		n, err = db.scan()
+		a.Count = int64(n)
+	case doHistory:
+		start = time.Now()
+		for i := 0; i < historiesRead && err == nil; i++ {
+			var n int
+			n, err = s.history(taskID(1 + (i*7919)%o.Tasks))
+			a.Count += int64(n)
+		}
+	case doWrite:
+		if err := tell(a); err != nil {
+			return a, err
+		}
+		_, _ = io.ReadAll(os.Stdin)
+		a.Burst, err = drive(s, writers, time.Duration(o.Length))
+		a.Census = writers[0].done
+	case doFollow:
+		e, _ := s.(journalStore)
+		err = e.Subscribe(context.Background(), journal.Cursor{}, func(*journal.Record, journal.Cursor) error {
+			return tell(answer{Nanos: time.Now().UnixNano()})
+		})
+	}
+	a.Nanos = int64(time.Since(start))
+	return a, err
+}
+
+// measure runs in a process of its own because Linux starts a child's peak at
+// its parent's, and the bench's is large. Ours is then the least it can report.
+func (o order) measure() error {
+	cmd := exec.Command(o.Command[0], o.Command[1:]...)
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return err
+	}
+	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	return tell(answer{Count: usage.Maxrss << 10})
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+const bare = "bare loop"
+
+// measureCommits gives the commit rows, and two more points for the chart.
+func (b *bench) measureCommits() error {
+	for _, writers := range []int{1, 4, 16, 64, 256} {
+		name := fmt.Sprint("commit-", writers)
+		if !b.wants(name) {
+			continue
+		}
+		s := b.scale
+		if !slices.Contains(rowNames, name) {
+			s.rounds, s.slice, s.preload = min(s.rounds, 3), s.slice/3, s.preload/10
+		}
+		b.say("%s: %d rounds of %v for each store", name, s.rounds, s.slice)
+		result, err := b.race(s, writers)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		b.commits.addMedians(float64(writers), result.rates)
+		if err := b.addCommitRow(name, writers, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) addCommitRow(name string, writers int, r raceResult) error {
+	best := r.rates.best(higher, "")
+	p99 := compare("p99", "ms", r.p99, best, lower, 0)
+	also := []figure{p99, compare("longest stall in any round", "ms", r.worst, best, lower, 0), r.seals, r.snapshots}
+	switch writers {
+	case 1:
+		follower, err := b.measureFollower()
+		if err != nil {
+			return err
+		}
+		floor := compare("against pwrite + fdatasync", "commits/s", samples{ours: r.rates[ours], bare: r.rates[bare]}, bare, higher, 0.75)
+		b.addRow(compare(name, "commits/s", r.rates, best, higher, 1.2), slices.Concat([]figure{floor}, also, follower)...)
+	case 256:
+		also[0] = compare("p99", "ms", r.p99, best, lower, 1)
+		fallthrough
+	case 16:
+		b.addRow(compare(name, "commits/s", r.rates, best, higher, 1.5), also...)
+	}
+	return nil
+}
+
+type raceResult struct {
+	rates, p99, worst samples
+	seals, snapshots  figure
+}
+
+// entrant is a store that stays open through all rounds, so that its logs roll
+// and its memory fills as they would in use.
+type entrant struct {
+	name    string
+	dir     string
+	store   store
+	writers []*writer
+	loaded  census
+}
+
+func (b *bench) enter(c contender, s scale, writers int) (e *entrant, err error) {
+	e = &entrant{name: c.name, writers: newWriters(writers, "w")}
+	if e.dir, err = b.scratch(c.name); err != nil {
+		return nil, err
+	}
+	if e.store, err = c.open(e.dir); err != nil {
+		return nil, err
+	}
+	e.loaded, err = fill(e.store, s.preload, "")
+	return e, err
+}
+
+func (e *entrant) finish() error {
+	want := e.loaded
+	for _, w := range e.writers {
+		want.add(w.done)
+	}
+	return errors.Join(audit(e.name, e.store, want), e.store.close(), os.RemoveAll(e.dir))
+}
+
+// race gives each store a slice in turn, starting each round one further on.
+func (b *bench) race(s scale, writers int) (r raceResult, err error) {
+	r = raceResult{rates: samples{}, p99: samples{}, worst: samples{}}
+	var entrants []*entrant
+	for _, c := range contenders {
+		e, err := b.enter(c, s, writers)
+		if err != nil {
+			return r, err
+		}
+		entrants = append(entrants, e)
+	}
+	settle()
+	before, err := upkeepOf(entrants[0])
+	for round := 0; round < s.rounds && err == nil; round++ {
+		for i := range entrants {
+			e := entrants[(i+round)%len(entrants)]
+			result, err := drive(e.store, e.writers, s.slice)
+			if err != nil {
+				return r, fmt.Errorf("%s: %w", e.name, err)
+			}
+			r.rates.add(e.name, result.rate())
+			r.p99.add(e.name, result.P99)
+			r.worst[e.name] = []float64{slices.Max(append(r.worst[e.name], result.Worst))}
+			settle()
+		}
+		if writers == 1 {
+			var rate float64
+			rate, err = b.bareRate(s.slice)
+			r.rates.add(bare, rate)
+		}
+	}
+	after, upkeepErr := upkeepOf(entrants[0])
+	r.seals = compare("segments sealed meanwhile", "", samples{ours: {after[0] - before[0]}}, "", higher, 0)
+	r.snapshots = compare("records snapshotted meanwhile", "", samples{ours: {after[1] - before[1]}}, "", higher, 0)
+	for _, e := range entrants {
+		err = errors.Join(err, e.finish())
+	}
+	return r, errors.Join(err, upkeepErr)
+}
+
+// upkeepOf returns how many segments our store has sealed, and its snapshot's seq.
+func upkeepOf(e *entrant) ([2]float64, error) {
+	s, _ := e.store.(journalStore)
+	status, err := s.Status(context.Background())
+	sealed, _ := filepath.Glob(filepath.Join(e.dir, "log", "*.zst"))
+	return [2]float64{float64(len(sealed)), float64(status.SnapshotSeq)}, err
+}
+
+// bareRate is the floor at its best: it overwrites space that is already on disk.
+func (b *bench) bareRate(length time.Duration) (float64, error) {
+	const size, page = 4 << 20, 4096
+	f, err := vfs.OS{}.Open(filepath.Join(b.dir, "bare"), vfs.Replace)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	for offset := int64(0); offset < size && err == nil; offset += page {
+		_, err = f.WriteAt(make([]byte, page), offset)
+	}
+	if err = errors.Join(err, f.Sync()); err != nil {
+		return 0, err
+	}
+	line := bytes.Repeat([]byte{'x'}, 350)
+	start, n := time.Now(), 0
+	for ; time.Since(start) < length && err == nil; n++ {
+		if _, err = f.WriteAt(line, int64(n*len(line)%(size-len(line)))); err == nil {
+			err = f.Sync()
+		}
+	}
+	return float64(n) / time.Since(start).Seconds(), err
+}

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/workload"
+)
+
+const historiesRead = 200
+
+func taskID(n int) string { return fmt.Sprint("task-", n) }
+
+// history is a store, cleanly closed, with a known content.
+type history struct {
+	store string
+	size  int
+	dir   string
+}
+
+// middleTask has all its events, and lies far from both ends of the history.
+func (h history) middleTask() string { return taskID(h.size / eventsPerTask / 2) }
+
+// histories holds the stores of each size, ours first.
+type histories map[int][]history
+
+// readers are the contenders that differ when they read.
+var readers = []string{ours, "sqlite", "pebble", "pebble-large", "bbolt"}
+
+func (b *bench) measureHistories() error {
+	all, err := b.buildHistories()
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	syscall.Sync()
+	settle()
+	// Those that change the stores come last.
+	for _, step := range []func(histories) error{b.measureSize, b.measureOpens, b.measureReplay, b.measureMemory, b.measureKilled} {
+		if err := step(all); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// buildHistories times nothing, so the largest is built beside the others.
+func (b *bench) buildHistories() (histories, error) {
+	all := histories{}
+	for _, size := range b.sizes {
+		var stores []string
+		switch {
+		case size == b.largest() && b.wants("open-flat", "memory"), size == b.sizes[0] && b.wants("open-flat") && !b.wants("open-clean"):
+			stores = readers[:1]
+		case size == b.largest():
+		case b.wants("open-clean"), size == b.main() && b.wants("open-killed", "size"):
+			stores = readers
+		case size == b.main() && b.wants("replay"):
+			stores = readers[:2]
+		}
+		for _, name := range stores {
+			dir, err := b.scratch(name)
+			if err != nil {
+				return nil, err
+			}
+			all[size] = append(all[size], history{name, size, dir})
+		}
+	}
+	var wg sync.WaitGroup
+	var errs [2]error
+	for i, sizes := range [][]int{{b.largest()}, b.sizes[:len(b.sizes)-1]} {
+		wg.Go(func() {
+			for _, size := range sizes {
+				for _, h := range all[size] {
+					errs[i] = errors.Join(errs[i], b.build(h))
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return all, errors.Join(errs[:]...)
+}
+
+var saying sync.Mutex
+
+func (b *bench) build(h history) error {
+	saying.Lock()
+	b.say("building %s records in %s", number(float64(h.size)), h.store)
+	saying.Unlock()
+	if h.size == b.largest() { // Verify checks this one, in the row for memory.
+		shape := workload.Shape{Events: h.size, Tasks: h.size / eventsPerTask, Seed: 1}
+		_, err := workload.Generate(context.Background(), h.dir, shape, engine.Options{}, nil)
+		return err
+	}
+	s, err := open(h.store, h.dir)
+	if err != nil {
+		return err
+	}
+	want, err := fill(s, h.size, "")
+	if err == nil {
+		err = audit(h.store, s, want)
+	}
+	if err = errors.Join(err, s.close()); err != nil {
+		return err
+	}
+	// One more opening lets Pebble drop the logs that it keeps for reuse.
+	_, err = ask(order{Do: doOpen, Store: h.store, Dir: h.dir, Task: h.middleTask()})
+	return err
+}
+
+func (b *bench) measureSize(all histories) error {
+	if !b.wants("size") {
+		return nil
+	}
+	sizes := samples{}
+	for _, h := range all[b.main()] {
+		bytes, err := diskBytes(h.dir)
+		if err != nil {
+			return err
+		}
+		sizes.add(h.store, float64(bytes)/1e6)
+	}
+	b.addRow(compare("size", "MB", sizes, sizes.best(lower, ""), lower, 0.6))
+	return nil
+}
+
+func (b *bench) measureReplay(all histories) error {
+	if !b.wants("replay") {
+		return nil
+	}
+	b.say("replay")
+	times, digests := samples{}, samples{}
+	for range b.rounds {
+		for _, h := range all[b.main()][:2] {
+			a, err := ask(order{Do: doReplay, Store: h.store, Dir: h.dir})
+			if err != nil {
+				return err
+			}
+			if a.Count < int64(h.size) {
+				return fmt.Errorf("%s replayed %d of %d records", h.store, a.Count, h.size)
+			}
+			if times.add(h.store, float64(a.Nanos)/1e9); h.store == ours {
+				digests.add(ours, float64(a.DigestNanos)/1e9)
+			}
+		}
+	}
+	b.recovery.add(ours+"-full-replay", float64(b.main()), median(times[ours])*1000)
+	for _, size := range b.sizes[:len(b.sizes)-2] {
+		for _, h := range all[size][:min(1, len(all[size]))] {
+			a, err := ask(order{Do: doReplay, Store: ours, Dir: h.dir})
+			if err != nil {
+				return err
+			}
+			b.recovery.add(ours+"-full-replay", float64(size), float64(a.Nanos)/1e6)
+		}
+	}
+	b.addRow(compare("replay", "s", times, "sqlite", lower, 1), compare("state digest", "s", digests, "", lower, 0))
+	return nil
+}
+
+// measureMemory runs the real command line, built from the module above this one.
+func (b *bench) measureMemory(all histories) error {
+	if !b.wants("memory") {
+		return nil
+	}
+	b.say("memory: one-shot commands, then verify")
+	program := filepath.Join(b.dir, "journalctl")
+	build := exec.Command("go", "build", "-o", program, "./cmd/journalctl")
+	build.Dir = ".."
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("journalctl could not be built; run this from the bench directory: %w: %s", err, out)
+	}
+	h := all[b.largest()][0]
+	var peaks []float64
+	for _, args := range [][]string{
+		{"task", "show", h.middleTask()}, {"task", "list", "--pending", "--limit", "100"}, {"status"}, {"task", "message", h.middleTask(), "measured"}, {"verify"},
+	} {
+		a, err := ask(order{Do: doMeasure, Command: append([]string{program, "--journal", h.dir}, args...)})
+		if err != nil {
+			return err
+		}
+		peaks = append(peaks, float64(a.Count)/(1<<20))
+	}
+	oneShot, verify := peaks[:len(peaks)-1], peaks[len(peaks)-1:]
+	b.addRow(compare("memory", "MiB", samples{ours: {quantile(oneShot, 1)}, "show, list, status, message": oneShot, "limit": {64}}, "limit", lower, 1),
+		compare("verify", "MiB", samples{ours: verify, "limit": {1024}}, "limit", lower, 1))
+	return nil
+}

@@ -1,0 +1,141 @@
+// Command bench measures Task Journal's commits and recovery beside SQLite,
+// Pebble and bbolt, in one run on one machine. docs/performance.md gives the
+// method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// scale sets how much work a run does.
+type scale struct {
+	name     string
+	rounds   int           // samples of each figure
+	slice    time.Duration // of one commit sample
+	launches int           // processes whose median is one sample of an open
+	preload  int           // events in a store before its commits are timed
+	sizes    []int         // of the histories, in records; a tenth as many tasks
+	tails    []int
+}
+
+// The last size is ours alone, and the one before it is where peers are compared.
+var (
+	full  = scale{"full", 5, 1200 * time.Millisecond, 9, 45_000, []int{10_000, 100_000, 1_000_000, 10_000_000}, []int{127, 1024, 8192, 65536}}
+	quick = scale{"quick", 3, 130 * time.Millisecond, 3, 4_000, []int{10_000, 50_000, 200_000}, []int{127, 1024, 8192}}
+	tiny  = scale{"tiny", 1, 20 * time.Millisecond, 1, 200, []int{300, 1000, 2000}, []int{100}}
+)
+
+func (s scale) main() int    { return s.sizes[len(s.sizes)-2] }
+func (s scale) largest() int { return s.sizes[len(s.sizes)-1] }
+
+// bench is one run.
+type bench struct {
+	scale
+	dir      string
+	only     []string
+	progress io.Writer
+	began    time.Time
+
+	machine  machine
+	rows     []row
+	recovery chart
+	commits  chart
+}
+
+var rowNames = []string{
+	"commit-1", "commit-16", "commit-256", "commit-8-processes", "open-clean", "open-killed", "open-flat", "replay", "size", "memory",
+}
+
+func (b *bench) wants(names ...string) bool {
+	return len(b.only) == 0 || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(b.only, name) })
+}
+
+func (b *bench) say(format string, args ...any) {
+	fmt.Fprintf(b.progress, "[%3.0fs] %s\n", time.Since(b.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func main() {
+	runIfChild()
+	if err := run(os.Args[1:], os.Stdout, os.Stderr); errors.Is(err, flag.ErrHelp) {
+		return
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, stdout, stderr io.Writer) error {
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	isQuick := flags.Bool("quick", false, "take under a minute, with smaller histories and shorter samples")
+	isTiny := flags.Bool("tiny", false, "only show that everything runs; the figures mean nothing")
+	asJSON := flags.Bool("json", false, "print one JSON object a row, with the raw samples")
+	only := flags.String("only", "", "measure only these `rows`, of "+strings.Join(rowNames, ","))
+	parent := flags.String("dir", os.TempDir(), "a `directory` on the disk to measure; a full run needs 3 GB")
+	out := flags.String("out", "results", "the `directory` for the charts")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	b := &bench{scale: full, progress: stderr, began: time.Now(), only: strings.FieldsFunc(*only, func(r rune) bool { return r == ',' })}
+	for _, name := range append(flags.Args(), b.only...) {
+		if !slices.Contains(rowNames, name) || flags.NArg() > 0 {
+			return fmt.Errorf("%q is not understood; give --only with some of %s", name, strings.Join(rowNames, ","))
+		}
+	}
+	if *isTiny {
+		b.scale = tiny
+	} else if *isQuick {
+		b.scale = quick
+	}
+	if err := b.measure(*parent); err != nil {
+		return err
+	}
+	if err := b.draw(*out); err != nil {
+		return err
+	}
+	if *asJSON {
+		return b.printJSON(stdout)
+	}
+	return b.printTable(stdout)
+}
+
+func (b *bench) measure(parent string) (err error) {
+	if b.dir, err = os.MkdirTemp(parent, "taskjournal-bench-"); err != nil {
+		return err
+	}
+	if b.dir, err = filepath.Abs(b.dir); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(b.dir) }()
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(interrupts)
+	go func() {
+		<-interrupts
+		_ = os.RemoveAll(b.dir)
+		os.Exit(1)
+	}()
+	b.machine = describeMachine(b.dir, b.scale)
+	b.say("%s", b.machine)
+	for _, step := range []func() error{b.measureCommits, b.measureProcesses, b.measureHistories} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(b.rows, func(x, y row) int { return slices.Index(rowNames, x.Name) - slices.Index(rowNames, y.Name) })
+	b.say("done")
+	return nil
+}
+
+// scratch returns a new, empty directory.
+func (b *bench) scratch(name string) (string, error) { return os.MkdirTemp(b.dir, name+"-") }
