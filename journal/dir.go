@@ -127,7 +127,7 @@ func (d *Dir) catchUp(ctx context.Context) (bool, error) {
 	if (d.writing || d.written.Seq > d.durable.Seq) && head.Seq != 0 && head.Seq <= d.durable.Seq {
 		return true, nil
 	}
-	end, _, err := d.extend(ctx, d.durable)
+	end, _, err := d.extend(ctx, d.durable, nil)
 	if err != nil || end.Seq < head.Seq {
 		return false, err
 	}

@@ -146,8 +146,9 @@ func (s *segment) recordAfter(offset, size int64) (bool, error) {
 
 // extend reads the whole batches that follow a known end. It reports whether
 // the log stops cleanly after them.
-func (d *Dir) extend(ctx context.Context, from mark) (end mark, clean bool, err error) {
-	w := d.shelf.walker(from, nil)
+func (d *Dir) extend(ctx context.Context, from mark, visit func(*Record) error) (end mark, clean bool, err error) {
+	w := d.shelf.walker(from, visit)
+	defer w.recycle()
 	if err = w.walk(ctx, toEnd); isCorrupt(err) {
 		return w.whole, false, nil
 	}

@@ -91,6 +91,14 @@ func (t *tx) Scan(ctx context.Context, after Position, visit func(*Record) error
 	if after == end {
 		return nil
 	}
+	if records := t.w.news.between(after, end); records != nil {
+		for i := range records {
+			if err := visit(&records[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	return t.w.dir.shelf.scan(ctx, after, end.Seq, end.Seq, visit)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 )
 
 // toEnd makes a walk go on until the log does not.
@@ -25,8 +26,20 @@ type walker struct {
 	buf    []byte
 }
 
+// spareWalkers keeps buffers and interned names from one short read to the next.
+var spareWalkers = sync.Pool{New: func() any { return new(walker) }}
+
 func (sh *shelf) walker(from mark, visit func(*Record) error) *walker {
-	return &walker{shelf: sh, at: from, whole: from, visit: visit}
+	w, _ := spareWalkers.Get().(*walker)
+	w.shelf, w.at, w.whole, w.visit, w.refused = sh, from, from, visit, false
+	return w
+}
+
+// recycle is optional, and worth it where walks are short and frequent.
+func (w *walker) recycle() {
+	if w.shelf, w.visit = nil, nil; cap(w.buf) <= chunkSize {
+		spareWalkers.Put(w)
+	}
 }
 
 // walk reads through seq to, from one segment into the next. With toEnd it
@@ -77,7 +90,7 @@ func (w *walker) segment(ctx context.Context, s *segment, to uint64) error {
 		ahead = startReadAhead(s, w.at.offset)
 		defer ahead.stop()
 	}
-	for size := probeSize / 2; w.at.Seq < to; size = min(size*2, chunkSize) {
+	for size := max(probeSize/2, min(cap(w.buf), probeSize)); w.at.Seq < to; size = min(size*2, chunkSize) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -179,6 +192,7 @@ func (sh *shelf) check(ctx context.Context, seq, last uint64, visit func(*Record
 		return mark{}, err
 	}
 	w := sh.walker(start, visit)
+	defer w.recycle()
 	if err = w.walk(ctx, seq); isCorrupt(err) {
 		return sh.plod(ctx, seq, visit)
 	}
@@ -208,6 +222,7 @@ func (sh *shelf) scan(ctx context.Context, after Position, to, last uint64, visi
 			return err
 		}
 		w := sh.walker(start, visit)
+		defer w.recycle()
 		err = w.walk(ctx, to)
 		if after = w.at.Position; w.refused {
 			refusal, err = err, nil

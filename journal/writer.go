@@ -40,6 +40,7 @@ type writer struct {
 
 	layout uint64
 	end    mark
+	news   news
 	size   int64 // the file is believed to reach this far
 
 	commits int
@@ -126,7 +127,8 @@ func (w *writer) follow(ctx context.Context) (current bool, err error) {
 		w.size = w.end.offset
 	case next[0] != ' ':
 		w.dir.shelf.remember(w.end)
-		end, clean, err := w.dir.extend(ctx, w.end)
+		w.news.reset(w.end.Position)
+		end, clean, err := w.dir.extend(ctx, w.end, w.news.add)
 		if err != nil || !clean || end.segment != w.end.segment {
 			return false, err
 		}

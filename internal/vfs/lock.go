@@ -29,7 +29,7 @@ type boundedLock struct {
 func (l *boundedLock) Acquire(ctx context.Context, wait time.Duration) error {
 	l.mu.Lock()
 	if !l.waiting {
-		if held, err := l.raw.TryLock(); held || err != nil {
+		if held, err := l.try(min(wait, spinFor)); held || err != nil {
 			l.mu.Unlock()
 			return err
 		}
@@ -61,6 +61,21 @@ func (l *boundedLock) Acquire(ctx context.Context, wait time.Duration) error {
 	}
 	l.wanted = nil
 	return reason
+}
+
+// spinFor covers a few other writers' turns. Sleeping and being woken takes
+// longer than one turn, and the lock would stand idle meanwhile.
+const spinFor = 300 * time.Microsecond
+
+func (l *boundedLock) try(spin time.Duration) (held bool, err error) {
+	if held, err = l.raw.TryLock(); held || err != nil {
+		return held, err
+	}
+	for start := time.Now(); !held && err == nil && time.Since(start) < spin; {
+		yield()
+		held, err = l.raw.TryLock()
+	}
+	return held, err
 }
 
 func (l *boundedLock) wait() {

@@ -153,7 +153,7 @@ var words = strings.Fields(`the a of to in for with on after before and but beca
 var corpus = sync.OnceValue(func() string {
 	r := rand.New(rand.NewPCG(0, 0))
 	var b strings.Builder
-	for b.Len() < 4<<20 {
+	for b.Len() < 1<<20 {
 		if n := r.Uint64(); n%12 == 0 {
 			b.WriteString(strconv.FormatUint(n>>40, 16))
 		} else {

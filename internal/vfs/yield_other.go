@@ -1,0 +1,7 @@
+//go:build !linux
+
+package vfs
+
+import "runtime"
+
+func yield() { runtime.Gosched() }
