@@ -79,10 +79,3 @@ func commitRate(b *testing.B, writers, each int) float64 {
 	wg.Wait()
 	return float64(writers*each) / time.Since(start).Seconds()
 }
-
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}

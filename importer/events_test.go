@@ -1,0 +1,103 @@
+package importer_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/importer"
+)
+
+const fleet = `{"job":{"id":7},"event":"claim","by":"w1","ts":"2026-08-20T04:00:00.123456789+02:00","queue":"fast"}
+{"job":{"id":7},"event":"ping","by":"w1","ts":"2026-08-20T02:01:00Z"}
+{"job":{"id":7},"event":"ping","by":"w1","ts":"2026-08-20T02:01:00Z"}
+{"job":{"id":"7"},"event":"Completed","by":"w1","ts":"2026-08-20T01:00:00Z"}
+{"job":{"id":7},"event":"claim","by":"w2","ts":"2026-08-20T03:00:00Z"}
+{"job":{"id":8},"event":"claim","ts":"yesterday"}
+{"event":"claim"}
+not JSON
+`
+
+var (
+	format = importer.EventLog{IDField: "job.id", StateField: "event", ActorField: "by", TimeField: "ts", Map: map[string]string{"claim": "working"}}
+	counts = importer.Counts{Read: 8, Tasks: 2, Transitions: 3, Notes: 2, Findings: 5}
+)
+
+func start(t *testing.T) *engine.Engine {
+	t.Helper()
+	e, err := engine.Create(t.Context(), t.TempDir(), engine.Options{Actor: "importer"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	return e
+}
+
+func wantCounts(t *testing.T, e *engine.Engine, text string, want importer.Counts) {
+	t.Helper()
+	if got, err := importer.Events(t.Context(), e, strings.NewReader(text), format); err != nil || got != want {
+		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestEveryRecordIsKeptAndWhatBreaksARuleIsAFinding(t *testing.T) {
+	e := start(t)
+	wantCounts(t, e, fleet, counts)
+	events, err := e.History(t.Context(), engine.TaskQuery{ID: "7"})
+	var story []string
+	for _, ev := range events {
+		story = append(story, fmt.Sprintf("%d %s %s%s", ev.Line, ev.Actor, ev.To+ev.Rule, strings.TrimPrefix(ev.Type, "task")))
+	}
+	want := "0 w1 created.created, 1 w1 working.moved, 2 w1 .noted, 3 w1 .noted, 4 w1 completed.moved, 4 w1 time_fellimport.finding, 5 w2 illegal_transitionimport.finding"
+	if got := strings.Join(story, ", "); err != nil || got != want {
+		t.Fatalf("got %s, %v", got, err)
+	}
+	if first := events[0]; first.Occurred.Format(time.RFC3339Nano) != "2026-08-20T02:00:00.123456789Z" || first.Metadata["queue"] != "fast" ||
+		string(events[6].Source) != strings.Split(fleet, "\n")[4] {
+		t.Errorf("got %+v", events)
+	}
+}
+
+func TestImportingAgainAddsOnlyWhatIsNewHoweverTheFileIsSaved(t *testing.T) {
+	e := start(t)
+	wantCounts(t, e, fleet, counts)
+	for _, text := range []string{
+		fleet, "\ufeff" + strings.ReplaceAll(strings.TrimSpace(fleet), "\n", "\r\n\r\n"),
+		"[" + strings.ReplaceAll(strings.TrimSpace(fleet), "\n", ",") + "]", strings.ReplaceAll(fleet, `,"`, ",\n  \""),
+	} {
+		wantCounts(t, start(t), text, counts)
+		wantCounts(t, e, text, importer.Counts{Read: 8, Duplicates: 8})
+	}
+	wantCounts(t, e, fleet+`{"job":{"id":8},"event":"failed"}`, importer.Counts{Read: 9, Transitions: 1, Duplicates: 8})
+}
+
+func TestOptionsThatFitNoRecordImportNothing(t *testing.T) {
+	e := start(t)
+	for want, f := range map[string]importer.EventLog{
+		"--id-field":   {StateField: "event"},
+		"--time-field": {IDField: "job.id", StateField: "event", TimeField: "when"},
+		"no state":     {IDField: "job.id", StateField: "event", Map: map[string]string{"claim": "busy"}},
+	} {
+		_, err := importer.Events(t.Context(), e, strings.NewReader(fleet), f)
+		if head, _ := e.Log().Head(t.Context()); !errors.Is(err, engine.InvalidArgument) || !strings.Contains(err.Error(), want) || head.Seq != 1 {
+			t.Errorf("want %s: got %v at seq %d", want, err, head.Seq)
+		}
+	}
+}
+
+func TestTimesAreReadAsLogsWriteThem(t *testing.T) {
+	e := start(t)
+	want := time.Date(2026, 8, 20, 2, 0, 0, 5e8, time.UTC)
+	for i, ts := range []string{
+		`"2026-08-20T02:00:00.5Z"`, `"2026-08-20 04:00:00.500+0200"`, `"2026-08-20 02:00:00,5"`, `"2026-08-20 02:00:00.5 +0000 UTC"`,
+		`1787191200.5`, `1787191200500`, `"1787191200500000000"`,
+	} {
+		wantCounts(t, e, fmt.Sprintf(`{"job":{"id":%d},"event":"x","by":"w","ts":%s}`, i, ts), importer.Counts{Read: 1, Tasks: 1, Notes: 1})
+		if task, err := e.State(t.Context(), fmt.Sprint(i)); err != nil || !task.CreatedAt.Equal(want) {
+			t.Errorf("%s is read as %v, %v", ts, task.CreatedAt, err)
+		}
+	}
+}

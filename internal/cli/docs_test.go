@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+var update = flag.Bool("update", false, "rewrite the tables in docs/ from the code")
+
+func leaves(c *cobra.Command) (all []*cobra.Command) {
+	if c.Name() == "completion" || !c.HasSubCommands() {
+		return []*cobra.Command{c}
+	}
+	for _, sub := range c.Commands() {
+		all = append(all, leaves(sub)...)
+	}
+	return all
+}
+
+func commands() []*cobra.Command {
+	return leaves((&app{name: "journalctl", console: newConsole(os.Stdout, os.Stderr)}).root())
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	for _, c := range commands() {
+		if !strings.Contains(c.Example, c.CommandPath()) {
+			t.Errorf("%s has no example", c.CommandPath())
+		}
+	}
+}
+
+func TestTablesInTheDocsComeFromTheCode(t *testing.T) {
+	commandRows, codeRows, stateRows := "| Command | Purpose | Flags |\n|---|---|---|\n", "| Exit | Code | When |\n|---|---|---|\n", "| From | To |\n|---|---|\n"
+	for _, c := range commands() {
+		var flags []string
+		c.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden {
+				flags = append(flags, "`--"+f.Name+"`")
+			}
+		})
+		use := strings.TrimPrefix(c.Parent().CommandPath()+" "+c.Use, "journalctl ")
+		commandRows += fmt.Sprintf("| `%s` | %s | %s |\n", use, c.Short, strings.Join(flags, " "))
+	}
+	for _, c := range engine.Codes() {
+		codeRows += fmt.Sprintf("| %d | `%s` | %s |\n", c.Exit, string(c.Code), c.Meaning)
+	}
+	for _, state := range statemachine.Task().States() {
+		next := "terminal"
+		if !statemachine.Task().Terminal(state) {
+			next = "`" + strings.Join(statemachine.Task().Next(state), "`, `") + "`"
+		}
+		stateRows += fmt.Sprintf("| `%s` | %s |\n", state, next)
+	}
+	for _, table := range [][3]string{{"cli.md", "commands", commandRows}, {"cli.md", "codes", codeRows}, {"tasks.md", "states", stateRows}} {
+		path, opening := "../../docs/"+table[0], "<!-- generated: "+table[1]+" -->\n"
+		text, err := os.ReadFile(path)
+		check(t, err)
+		want := opening + table[2] + "<!-- end -->"
+		if *update {
+			check(t, os.WriteFile(path, regexp.MustCompile(`(?s)`+opening+`.*?<!-- end -->`).ReplaceAllLiteral(text, []byte(want)), 0o644))
+		} else if !strings.Contains(string(text), want) {
+			t.Errorf("the %s in %s are out of date; run go test ./internal/cli -run Tables -update", table[1], path)
+		}
+	}
+}

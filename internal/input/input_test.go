@@ -1,0 +1,75 @@
+package input_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/taskjournal/taskjournal/internal/input"
+)
+
+func pieces(t *testing.T, next func() (input.Piece, error)) string {
+	t.Helper()
+	var all []string
+	for {
+		p, err := next()
+		if errors.Is(err, io.EOF) {
+			return strings.Join(all, " | ")
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		if p.TooLong {
+			p.Text = []byte("LONG")
+		}
+		all = append(all, fmt.Sprintf("%d:%s", p.Line, p.Text))
+	}
+}
+
+func TestLinesAreTheSameHoweverTheyWereSaved(t *testing.T) {
+	for text, want := range map[string]string{
+		"a\nb\n":                        "1:a | 2:b",
+		"\ufeffa\r\n\r\n \t\r\n\ufeffb": "1:a | 4:b",
+		"a\rb\r":                        "1:a | 2:b",
+		"\xff\xfea\x00\n\x00b\x00":      "1:a | 2:b",
+		"\xfe\xff\x00a\x00\n\x00b":      "1:a | 2:b",
+		"12345678\n123456789\r\nb":      "1:12345678 | 2:LONG | 3:b",
+		"":                              "",
+	} {
+		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			if got := pieces(t, input.NewLines(r, 8).Next); got != want {
+				t.Errorf("%q gives %s, want %s", text, got, want)
+			}
+		}
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return copy(p, strings.Repeat("x", len(p))), nil }
+
+func TestEndlessInputIsRefusedAtTheLimit(t *testing.T) {
+	if p, err := input.NewLines(endless{}, 1<<20).Next(); err != nil || !p.TooLong {
+		t.Errorf("got %d bytes, %v", len(p.Text), err)
+	}
+	if _, err := input.ReadText(endless{}, 1<<20); !errors.Is(err, input.ErrTooLong) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestABrokenValueCostsNoOther(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a":"}\""}{"b":2}`:                         `1:{"a":"}\""} | 1:{"b":2}`,
+		"[\n {\"a\":[1]},\n 7,\n {}\n]":              `2:{"a":[1]} | 3:7 | 4:{}`,
+		"{\n \"a\": {}\n}\n{}":                       "1:{\n \"a\": {}\n} | 4:{}",
+		"{\"a\":\"cut\n{}\n{\"a\":\n{}":              `1:{"a":"cut | 2:{} | 3:{"a": | 4:{}`,
+		"[INFO] up\r\n{}":                            `1:[INFO] up | 2:{}`,
+		`{"a":"` + strings.Repeat("x", 40) + "\"}{}": `1:LONG | 1:{}`,
+	} {
+		if got := pieces(t, input.NewValues(strings.NewReader(text), 32).Next); got != want {
+			t.Errorf("%q gives %s, want %s", text, got, want)
+		}
+	}
+}
