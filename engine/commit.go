@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/taskjournal/taskjournal/journal"
@@ -43,6 +44,8 @@ func (c *committer) submit(ctx context.Context, own *job) {
 		if last := own.crew[len(own.crew)-1]; overlap && last.ran == len(last.items) {
 			c.queue.handOver()
 			leading = false
+			// The next leader waits for this processor, which a sync would keep idle.
+			runtime.Gosched()
 		}
 		acknowledge(own.crew, written, err, e.log.Sync(written))
 		e.upkeep.poke()

@@ -106,7 +106,7 @@ const maxCrew = 4096
 func (q *queue) gather() (waiting, limit int, overlap bool) {
 	q.mu.Lock()
 	want, limit := q.crowd, maxCrew
-	if overlap = q.crowd > 3 && time.Duration(q.crowd)*q.perJob > q.perSync/2; overlap {
+	if overlap = q.crowd > 3 && time.Duration(q.crowd)*q.perJob > q.perSync; overlap {
 		want = (q.crowd + 1) / 2
 		limit = min(want, maxCrew)
 	}

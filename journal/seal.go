@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime"
 	"sync"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
@@ -126,6 +127,7 @@ func (d *Dir) pack(source *segment, out io.Writer) error {
 			return err
 		}
 		offset += int64(len(text))
+		runtime.Gosched() // Commits that are ready to run would otherwise wait out a time slice.
 	}
 	if end, err := source.contentEnd(offset); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"runtime"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -21,11 +22,16 @@ type layerBuilder struct {
 // below it has no use for deletions.
 func buildLayer(ctx context.Context, out io.Writer, sources []source, bottom bool) (layerInfo, error) {
 	b := layerBuilder{out: bufio.NewWriterSize(out, 128<<10), levels: []*blockBuilder{{}}}
+	seen := 0
 	err := merge(sources, "", func(key, value []byte) bool {
 		if value != nil || !bottom {
 			b.add(key, value)
 		}
-		return b.info.Entries%1024 != 0 || ctx.Err() == nil
+		if seen++; seen%1024 != 0 {
+			return true
+		}
+		runtime.Gosched() // Commits that are ready to run would otherwise wait out a time slice.
+		return ctx.Err() == nil
 	})
 	if err == nil {
 		err = ctx.Err()
