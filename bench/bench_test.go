@@ -56,7 +56,7 @@ func TestTinyRunGivesEveryRowAndChart(t *testing.T) {
 func TestEveryStoreRefusesAStaleRevisionAndATakenKey(t *testing.T) {
 	for _, c := range contenders {
 		t.Run(c.name, func(t *testing.T) {
-			s, err := c.open(t.TempDir())
+			s, err := c.open(t.TempDir(), false)
 			if err != nil {
 				t.Fatal(err)
 			}

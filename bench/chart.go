@@ -41,14 +41,11 @@ func (b *bench) draw(dir string) error {
 		chart             *chart
 		file, title, x, y string
 	}{
-		{&b.recovery, "recovery.svg", "Recovery time against history size (lower is better)", "records in the history", "ms to open and read one task"},
+		{&b.recovery, "recovery.svg", "Recovery time against history size (lower is better)", "records in the history", "ms until a task can be read"},
 		{&b.commits, "throughput.svg", "Durable commits against writers (higher is better)", "writers (goroutines)", "commits a second"},
 	} {
 		if len(c.chart.names) == 0 {
 			continue
-		}
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
 		}
 		path := filepath.Join(dir, c.file)
 		if err := os.WriteFile(path, []byte(c.chart.svg(c.title, c.x, c.y, b.machine.String())), 0o644); err != nil {

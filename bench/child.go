@@ -15,15 +15,17 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/workload"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
 // A child is this program again, with its order in the environment. It decodes
-// the order with encoding/json, so that no code of a contender is warm.
+// the order with encoding/json, so that the decoder which we use is not warm.
 const orderVariable = "TASKJOURNAL_BENCH_ORDER"
 
 const (
 	doOpen    = "open"    // open and read one task; with Prefix, also commit once
+	doTidy    = "tidy"    // open for writing, and close
 	doWrite   = "write"   // report ready, wait, and commit for Length
 	doFollow  = "follow"  // report each record as it arrives
 	doReplay  = "replay"  // read the whole history
@@ -37,13 +39,15 @@ type order struct {
 	Writers, Tasks int
 	Length         int64 // nanoseconds
 	Command        []string
+	Acks           bool // the first writer reports each commit
 }
 
 type answer struct {
-	Nanos, DigestNanos int64
-	Count              int64
-	Burst              burst
-	Census             census
+	Nanos, DigestNanos, CPUNanos int64
+	Task                         string
+	Count                        int64
+	Burst                        burst
+	Census                       census
 }
 
 type child struct {
@@ -63,6 +67,7 @@ func spawn(o order) (*child, error) {
 	}
 	c := &child{cmd: exec.Command(self)}
 	c.cmd.Env, c.cmd.Stderr = append(os.Environ(), orderVariable+"="+string(text)), os.Stderr
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -74,9 +79,12 @@ func spawn(o order) (*child, error) {
 	return c, c.cmd.Start()
 }
 
+const patience = 10 * time.Minute
+
 func (c *child) hear() (a answer, err error) {
+	defer time.AfterFunc(patience, func() { _ = c.cmd.Process.Kill() }).Stop()
 	if !c.answers.Scan() {
-		return a, errors.New("a child process ended without an answer")
+		return a, fmt.Errorf("a child process ended, or gave no answer in %v", patience)
 	}
 	err = json.Unmarshal(c.answers.Bytes(), &a)
 	return a, err
@@ -89,9 +97,13 @@ func (c *child) wait() error {
 	return c.cmd.Wait()
 }
 
-func (c *child) kill() {
+// kill fails if the child had ended by itself.
+func (c *child) kill() error {
 	_ = c.cmd.Process.Kill()
-	_ = c.cmd.Wait()
+	if _ = c.cmd.Wait(); c.cmd.ProcessState.Exited() {
+		return fmt.Errorf("a child process ended before it was killed: %v", c.cmd.ProcessState)
+	}
+	return nil
 }
 
 // ask runs a child to its end, and returns its one answer.
@@ -131,16 +143,18 @@ func (o order) obey() error {
 		return o.measure()
 	}
 	if o.Do == doReplay && o.Store == ours {
+		start := time.Now()
 		r, err := engine.Replay(context.Background(), o.Dir, engine.Options{}, engine.ReplayOptions{NoSnapshot: true})
-		s := r.Stats
-		return errors.Join(err, tell(answer{Nanos: int64(s.OpenLog + s.OpenSnapshot + s.Fold), DigestNanos: int64(s.Digest), Count: int64(r.Replayed)}))
+		digest := int64(r.Stats.Digest) // It runs on one core.
+		a := answer{Nanos: int64(time.Since(start)) - digest, DigestNanos: digest, CPUNanos: int64(cpuTime()) - digest, Count: int64(r.Replayed)}
+		return errors.Join(err, tell(a))
 	}
 	var writers []*writer
 	if o.Prefix != "" {
 		writers = newWriters(max(o.Writers, 1), o.Prefix)
 	}
 	start := time.Now()
-	s, err := open(o.Store, o.Dir)
+	s, err := open(o.Store, o.Dir, writers == nil && o.Do != doTidy)
 	if err != nil {
 		return err
 	}
@@ -152,6 +166,11 @@ func (o order) obey() error {
 }
 
 func (o order) use(s store, writers []*writer, start time.Time) (a answer, err error) {
+	if db, ok := s.(*sqliteStore); ok && (o.Do == doReplay || o.Do == doHistory) {
+		if err := db.mapFile(); err != nil {
+			return a, err
+		}
+	}
 	switch o.Do {
 	case doOpen:
 		var rev uint64
@@ -163,7 +182,7 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 		db, _ := s.(*sqliteStore)
 		var n int
 		n, err = db.scan()
-		a.Count = int64(n)
+		a.Count, a.CPUNanos = int64(n), int64(cpuTime())
 	case doHistory:
 		start = time.Now()
 		for i := 0; i < historiesRead && err == nil; i++ {
@@ -175,7 +194,9 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 		if err := tell(a); err != nil {
 			return a, err
 		}
-		_, _ = io.ReadAll(os.Stdin)
+		if _, _ = io.ReadAll(os.Stdin); o.Acks {
+			writers[0].acked = func(op workload.Op) { _ = tell(answer{Task: op.ID, Count: int64(op.Rev + 1)}) }
+		}
 		a.Burst, err = drive(s, writers, time.Duration(o.Length))
 		a.Census = writers[0].done
 	case doFollow:
@@ -192,7 +213,7 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 // its parent's, and the bench's is large. Ours is then the least it can report.
 func (o order) measure() error {
 	cmd := exec.Command(o.Command[0], o.Command[1:]...)
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
 		return err
 	}

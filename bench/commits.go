@@ -23,10 +23,13 @@ func (b *bench) measureCommits() error {
 			continue
 		}
 		s := b.scale
-		if !slices.Contains(rowNames, name) {
-			s.rounds, s.slice, s.preload = min(s.rounds, 3), s.slice/3, s.preload/10
+		if writers > 1 { // They fill segments by themselves.
+			s.preload /= 10
 		}
-		b.say("%s: %d rounds of %v for each store", name, s.rounds, s.slice)
+		if !slices.Contains(rowNames, name) {
+			s.rounds, s.slice = min(s.rounds, 3), s.slice/2
+		}
+		b.say("%s: %d rounds of %v for each store", name, s.rounds, s.slice.Round(time.Millisecond))
 		result, err := b.race(s, writers)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -42,7 +45,7 @@ func (b *bench) measureCommits() error {
 func (b *bench) addCommitRow(name string, writers int, r raceResult) error {
 	best := r.rates.best(higher, "")
 	p99 := compare("p99", "ms", r.p99, best, lower, 0)
-	also := []figure{p99, compare("longest stall in any round", "ms", r.worst, best, lower, 0), r.seals, r.snapshots}
+	also := []figure{p99, compare("longest stall in any round", "ms", r.worst, best, lower, 0), compare("background work left after a round", "ms", r.drain, best, lower, 0), r.seals, r.snapshots}
 	switch writers {
 	case 1:
 		follower, err := b.measureFollower()
@@ -61,8 +64,8 @@ func (b *bench) addCommitRow(name string, writers int, r raceResult) error {
 }
 
 type raceResult struct {
-	rates, p99, worst samples
-	seals, snapshots  figure
+	rates, p99, worst, drain samples
+	seals, snapshots         figure
 }
 
 // entrant is a store that stays open through all rounds, so that its logs roll
@@ -80,7 +83,7 @@ func (b *bench) enter(c contender, s scale, writers int) (e *entrant, err error)
 	if e.dir, err = b.scratch(c.name); err != nil {
 		return nil, err
 	}
-	if e.store, err = c.open(e.dir); err != nil {
+	if e.store, err = c.open(e.dir, false); err != nil {
 		return nil, err
 	}
 	e.loaded, err = fill(e.store, s.preload, "")
@@ -97,9 +100,9 @@ func (e *entrant) finish() error {
 
 // race gives each store a slice in turn, starting each round one further on.
 func (b *bench) race(s scale, writers int) (r raceResult, err error) {
-	r = raceResult{rates: samples{}, p99: samples{}, worst: samples{}}
+	r = raceResult{rates: samples{}, p99: samples{}, worst: samples{}, drain: samples{}}
 	var entrants []*entrant
-	for _, c := range contenders {
+	for _, c := range racers {
 		e, err := b.enter(c, s, writers)
 		if err != nil {
 			return r, err
@@ -118,7 +121,7 @@ func (b *bench) race(s scale, writers int) (r raceResult, err error) {
 			r.rates.add(e.name, result.rate())
 			r.p99.add(e.name, result.P99)
 			r.worst[e.name] = []float64{slices.Max(append(r.worst[e.name], result.Worst))}
-			settle()
+			r.drain.add(e.name, ms(settle()))
 		}
 		if writers == 1 {
 			var rate float64

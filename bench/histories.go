@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -33,6 +32,8 @@ type histories map[int][]history
 // readers are the contenders that differ when they read.
 var readers = []string{ours, "sqlite", "pebble", "pebble-large", "bbolt"}
 
+const smallest = "pebble-zstd"
+
 func (b *bench) measureHistories() error {
 	all, err := b.buildHistories()
 	if err != nil || len(all) == 0 {
@@ -41,7 +42,7 @@ func (b *bench) measureHistories() error {
 	syscall.Sync()
 	settle()
 	// Those that change the stores come last.
-	for _, step := range []func(histories) error{b.measureSize, b.measureOpens, b.measureReplay, b.measureMemory, b.measureKilled} {
+	for _, step := range []func(histories) error{b.measureSize, b.measureOpens, b.measureReplay, b.measureTails, b.measureKilled} {
 		if err := step(all); err != nil {
 			return err
 		}
@@ -49,7 +50,8 @@ func (b *bench) measureHistories() error {
 	return nil
 }
 
-// buildHistories times nothing, so the largest is built beside the others.
+// buildHistories times nothing, so the largest is built, and its memory
+// measured, beside the others.
 func (b *bench) buildHistories() (histories, error) {
 	all := histories{}
 	for _, size := range b.sizes {
@@ -62,6 +64,9 @@ func (b *bench) buildHistories() (histories, error) {
 			stores = readers
 		case size == b.main() && b.wants("replay"):
 			stores = readers[:2]
+		}
+		if size == b.main() && b.wants("size") {
+			stores = append(slices.Clip(stores), smallest)
 		}
 		for _, name := range stores {
 			dir, err := b.scratch(name)
@@ -80,24 +85,23 @@ func (b *bench) buildHistories() (histories, error) {
 					errs[i] = errors.Join(errs[i], b.build(h))
 				}
 			}
+			if i == 0 && errs[i] == nil {
+				errs[i] = b.measureMemory(all)
+			}
 		})
 	}
 	wg.Wait()
 	return all, errors.Join(errs[:]...)
 }
 
-var saying sync.Mutex
-
 func (b *bench) build(h history) error {
-	saying.Lock()
 	b.say("building %s records in %s", number(float64(h.size)), h.store)
-	saying.Unlock()
 	if h.size == b.largest() { // Verify checks this one, in the row for memory.
 		shape := workload.Shape{Events: h.size, Tasks: h.size / eventsPerTask, Seed: 1}
 		_, err := workload.Generate(context.Background(), h.dir, shape, engine.Options{}, nil)
 		return err
 	}
-	s, err := open(h.store, h.dir)
+	s, err := open(h.store, h.dir, false)
 	if err != nil {
 		return err
 	}
@@ -109,7 +113,7 @@ func (b *bench) build(h history) error {
 		return err
 	}
 	// One more opening lets Pebble drop the logs that it keeps for reuse.
-	_, err = ask(order{Do: doOpen, Store: h.store, Dir: h.dir, Task: h.middleTask()})
+	_, err = ask(order{Do: doTidy, Store: h.store, Dir: h.dir})
 	return err
 }
 
@@ -125,7 +129,8 @@ func (b *bench) measureSize(all histories) error {
 		}
 		sizes.add(h.store, float64(bytes)/1e6)
 	}
-	b.addRow(compare("size", "MB", sizes, sizes.best(lower, ""), lower, 0.6))
+	b.addRow(compare("size", "MB", sizes, sizes.best(lower, ""), lower, 0.6), compare("against Pebble's defaults", "MB", sizes, "pebble", lower, 0))
+	all[b.main()] = all[b.main()][:len(readers)]
 	return nil
 }
 
@@ -134,7 +139,7 @@ func (b *bench) measureReplay(all histories) error {
 		return nil
 	}
 	b.say("replay")
-	times, digests := samples{}, samples{}
+	times, cpu, digests := samples{}, samples{}, samples{}
 	for range b.rounds {
 		for _, h := range all[b.main()][:2] {
 			a, err := ask(order{Do: doReplay, Store: h.store, Dir: h.dir})
@@ -144,6 +149,7 @@ func (b *bench) measureReplay(all histories) error {
 			if a.Count < int64(h.size) {
 				return fmt.Errorf("%s replayed %d of %d records", h.store, a.Count, h.size)
 			}
+			cpu.add(h.store, float64(a.CPUNanos)/1e9)
 			if times.add(h.store, float64(a.Nanos)/1e9); h.store == ours {
 				digests.add(ours, float64(a.DigestNanos)/1e9)
 			}
@@ -159,32 +165,30 @@ func (b *bench) measureReplay(all histories) error {
 			b.recovery.add(ours+"-full-replay", float64(size), float64(a.Nanos)/1e6)
 		}
 	}
-	b.addRow(compare("replay", "s", times, "sqlite", lower, 1), compare("state digest", "s", digests, "", lower, 0))
+	b.addRow(compare("replay", "s", times, "sqlite", lower, 1), compare("processor time", "s", cpu, "sqlite", lower, 0), compare("state digest", "s", digests, "", lower, 0))
 	return nil
 }
 
-// measureMemory runs the real command line, built from the module above this one.
+// measureMemory runs the real command line.
 func (b *bench) measureMemory(all histories) error {
 	if !b.wants("memory") {
 		return nil
 	}
 	b.say("memory: one-shot commands, then verify")
-	program := filepath.Join(b.dir, "journalctl")
-	build := exec.Command("go", "build", "-o", program, "./cmd/journalctl")
-	build.Dir = ".."
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("journalctl could not be built; run this from the bench directory: %w: %s", err, out)
-	}
 	h := all[b.largest()][0]
 	var peaks []float64
 	for _, args := range [][]string{
-		{"task", "show", h.middleTask()}, {"task", "list", "--pending", "--limit", "100"}, {"status"}, {"task", "message", h.middleTask(), "measured"}, {"verify"},
+		{"task", "show", h.middleTask()}, {"task", "list", "--pending", "--limit", "100"}, {"status"}, {"task", "message", taskID(1), "measured"}, {"verify"},
 	} {
-		a, err := ask(order{Do: doMeasure, Command: append([]string{program, "--journal", h.dir}, args...)})
+		a, err := ask(order{Do: doMeasure, Command: append([]string{b.program(), "--journal", h.dir}, args...)})
 		if err != nil {
 			return err
 		}
 		peaks = append(peaks, float64(a.Count)/(1<<20))
+	}
+	// The message left a tail of one record.
+	if _, err := ask(order{Do: doMeasure, Command: []string{b.program(), "--journal", h.dir, "snapshot", "create"}}); err != nil {
+		return err
 	}
 	oneShot, verify := peaks[:len(peaks)-1], peaks[len(peaks)-1:]
 	b.addRow(compare("memory", "MiB", samples{ours: {quantile(oneShot, 1)}, "show, list, status, message": oneShot, "limit": {64}}, "limit", lower, 1),

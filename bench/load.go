@@ -37,6 +37,7 @@ func fill(s store, events int, prefix string) (c census, err error) {
 type writer struct {
 	source *workload.Source
 	done   census
+	acked  func(workload.Op)
 	waits  []float64 // in ms, of its last run
 }
 
@@ -59,7 +60,9 @@ func (w *writer) run(s store, deadline time.Time) error {
 		if err := s.apply(op); err != nil {
 			return err
 		}
-		w.done.see(op)
+		if w.done.see(op); w.acked != nil {
+			w.acked(op)
+		}
 		end := time.Now()
 		if w.waits = append(w.waits, ms(end.Sub(start))); end.After(deadline) {
 			return nil

@@ -108,21 +108,25 @@ func diskBytes(dir string) (total int64, err error) {
 	return total, err
 }
 
+func cpuTime() time.Duration {
+	var u unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &u)
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
+
 // settle waits for this process's background work to end, so that one
-// contender's compaction does not run in the next one's sample.
-func settle() {
-	used := func() time.Duration {
-		var u unix.Rusage
-		_ = unix.Getrusage(unix.RUSAGE_SELF, &u)
-		return time.Duration(u.Utime.Nano() + u.Stime.Nano())
-	}
+// contender's compaction does not run in the next one's sample. It returns
+// how long that took, in steps of 20 ms.
+func settle() (busy time.Duration) {
 	const step = 20 * time.Millisecond
 	for range 150 {
-		before := used()
-		if time.Sleep(step); used()-before < step/8 {
-			return
+		before := cpuTime()
+		if time.Sleep(step); cpuTime()-before < step/8 {
+			break
 		}
+		busy += step
 	}
+	return busy
 }
 
 // warmUp reads a directory's files into the page cache.

@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -30,8 +32,8 @@ type scale struct {
 
 // The last size is ours alone, and the one before it is where peers are compared.
 var (
-	full  = scale{"full", 5, 1200 * time.Millisecond, 9, 45_000, []int{10_000, 100_000, 1_000_000, 10_000_000}, []int{127, 1024, 8192, 65536}}
-	quick = scale{"quick", 3, 130 * time.Millisecond, 3, 4_000, []int{10_000, 50_000, 200_000}, []int{127, 1024, 8192}}
+	full  = scale{"full", 5, time.Second, 9, 45_000, []int{10_000, 100_000, 1_000_000, 10_000_000}, []int{127, 1024, 8192, 65536}}
+	quick = scale{"quick", 3, 100 * time.Millisecond, 3, 4_000, []int{10_000, 30_000, 100_000}, []int{127, 1024, 8192}}
 	tiny  = scale{"tiny", 1, 20 * time.Millisecond, 1, 200, []int{300, 1000, 2000}, []int{100}}
 )
 
@@ -45,11 +47,13 @@ type bench struct {
 	only     []string
 	progress io.Writer
 	began    time.Time
+	saying   sync.Mutex
 
-	machine  machine
-	rows     []row
-	recovery chart
-	commits  chart
+	machine     machine
+	rows        []row
+	tailFigures []figure
+	recovery    chart
+	commits     chart
 }
 
 var rowNames = []string{
@@ -61,6 +65,8 @@ func (b *bench) wants(names ...string) bool {
 }
 
 func (b *bench) say(format string, args ...any) {
+	b.saying.Lock()
+	defer b.saying.Unlock()
 	fmt.Fprintf(b.progress, "[%3.0fs] %s\n", time.Since(b.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
@@ -82,7 +88,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 	asJSON := flags.Bool("json", false, "print one JSON object a row, with the raw samples")
 	only := flags.String("only", "", "measure only these `rows`, of "+strings.Join(rowNames, ","))
 	parent := flags.String("dir", os.TempDir(), "a `directory` on the disk to measure; a full run needs 3 GB")
-	out := flags.String("out", "results", "the `directory` for the charts")
+	out := flags.String("out", "", "the `directory` for the charts (default results/SCALE)")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -97,16 +103,36 @@ func run(args []string, stdout, stderr io.Writer) error {
 	} else if *isQuick {
 		b.scale = quick
 	}
-	if err := b.measure(*parent); err != nil {
+	if *out == "" {
+		*out = filepath.Join("results", b.name)
+	}
+	if err := os.MkdirAll(*out, 0o755); err != nil {
 		return err
 	}
-	if err := b.draw(*out); err != nil {
+	// What was measured before an error is still reported.
+	err := b.measure(*parent)
+	slices.SortFunc(b.rows, func(x, y row) int { return slices.Index(rowNames, x.Name) - slices.Index(rowNames, y.Name) })
+	if len(b.rows) == 0 {
 		return err
+	} else if *asJSON {
+		return errors.Join(err, b.printJSON(stdout), b.draw(*out))
 	}
-	if *asJSON {
-		return b.printJSON(stdout)
+	return errors.Join(err, b.printTable(stdout), b.draw(*out))
+}
+
+func (b *bench) program() string { return filepath.Join(b.dir, "journalctl") }
+
+// buildProgram builds the command line from the module above this one.
+func (b *bench) buildProgram() error {
+	if !b.wants("memory") {
+		return nil
 	}
-	return b.printTable(stdout)
+	build := exec.Command("go", "build", "-o", b.program(), "./cmd/journalctl")
+	build.Dir = ".."
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("journalctl could not be built; run this from the bench directory: %w: %s", err, out)
+	}
+	return nil
 }
 
 func (b *bench) measure(parent string) (err error) {
@@ -122,17 +148,18 @@ func (b *bench) measure(parent string) (err error) {
 	defer signal.Stop(interrupts)
 	go func() {
 		<-interrupts
-		_ = os.RemoveAll(b.dir)
+		// Writers lose their paths first. Children die with this process.
+		_ = os.Rename(b.dir, b.dir+"-gone")
+		_ = os.RemoveAll(b.dir + "-gone")
 		os.Exit(1)
 	}()
 	b.machine = describeMachine(b.dir, b.scale)
 	b.say("%s", b.machine)
-	for _, step := range []func() error{b.measureCommits, b.measureProcesses, b.measureHistories} {
+	for _, step := range []func() error{b.buildProgram, b.measureCommits, b.measureProcesses, b.measureHistories} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(b.rows, func(x, y row) int { return slices.Index(rowNames, x.Name) - slices.Index(rowNames, y.Name) })
 	b.say("done")
 	return nil
 }

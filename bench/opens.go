@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -13,9 +15,9 @@ import (
 )
 
 // timeOpen returns the milliseconds that a fresh process takes, by its own
-// clock, to open a store and read one task. With a prefix it also commits.
-func timeOpen(h history, prefix string) (float64, error) {
-	a, err := ask(order{Do: doOpen, Store: h.store, Dir: h.dir, Task: h.middleTask(), Prefix: prefix})
+// clock, to open a store and read one task.
+func timeOpen(h history) (float64, error) {
+	a, err := ask(order{Do: doOpen, Store: h.store, Dir: h.dir, Task: h.middleTask()})
 	if err == nil && a.Count != eventsPerTask {
 		err = fmt.Errorf("%s has %s at rev %d, not %d", h.store, h.middleTask(), a.Count, eventsPerTask)
 	}
@@ -24,13 +26,13 @@ func timeOpen(h history, prefix string) (float64, error) {
 
 // timeOpens takes turns among the stores, launch by launch, and gives each one
 // sample a round: the median of its launches.
-func (b *bench) timeOpens(stores []history) (map[history][]float64, error) {
+func (b *bench) timeOpens(stores []history, each int) (map[history][]float64, error) {
 	result := map[history][]float64{}
 	for range b.rounds {
 		launches := map[history][]float64{}
-		for range b.launches {
+		for range each {
 			for _, h := range stores {
-				t, err := timeOpen(h, "")
+				t, err := timeOpen(h)
 				if err != nil {
 					return nil, err
 				}
@@ -48,7 +50,7 @@ func (b *bench) measureOpens(all histories) error {
 	if b.wants("open-flat") {
 		b.say("open-flat")
 		large, small := all[b.largest()][0], all[b.sizes[0]][0]
-		times, err := b.timeOpens([]history{large, small})
+		times, err := b.timeOpens([]history{large, small}, b.launches)
 		if err != nil {
 			return err
 		}
@@ -62,7 +64,7 @@ func (b *bench) measureOpens(all histories) error {
 	b.say("open-clean")
 	var warm samples
 	for _, size := range b.sizes[:len(b.sizes)-1] {
-		times, err := b.timeOpens(all[size])
+		times, err := b.timeOpens(all[size], b.launches)
 		if err != nil {
 			return err
 		}
@@ -95,7 +97,7 @@ func (b *bench) measureReads(stores []history) (reads, cold samples, err error) 
 			if err := evict(h.dir); err != nil {
 				return nil, nil, err
 			}
-			t, err := timeOpen(h, "")
+			t, err := timeOpen(h)
 			if err != nil {
 				return nil, nil, err
 			}
@@ -113,51 +115,55 @@ func (b *bench) measureKilled(all histories) error {
 		return nil
 	}
 	b.say("open-killed")
-	tails, err := b.measureTails(all[b.main()][0])
-	if err != nil {
-		return err
-	}
 	times := samples{}
 	random := rand.New(rand.NewPCG(1, 1))
 	for round := range b.rounds {
 		// The kill falls anywhere in a store's cycle of flushes.
 		load := b.slice/2 + time.Duration(random.Int64N(int64(b.slice/2)))
 		for _, h := range all[b.main()] {
-			if err := killUnderLoad(h, fmt.Sprintf("k%dw", round), load); err != nil {
-				return err
-			}
-			t, err := timeOpen(h, fmt.Sprintf("after%dw", round))
+			acked, err := killUnderLoad(h, fmt.Sprintf("k%dw", round), load)
 			if err != nil {
 				return err
 			}
-			times.add(h.store, t)
+			a, err := ask(order{Do: doOpen, Store: h.store, Dir: h.dir, Task: acked.Task, Prefix: fmt.Sprintf("after%dw", round)})
+			if err != nil || a.Count < acked.Count {
+				return errors.Join(err, fmt.Errorf("%s acknowledged rev %d of %s, and has rev %d after the kill", h.store, acked.Count, acked.Task, a.Count))
+			}
+			times.add(h.store, float64(a.Nanos)/1e6)
 		}
 	}
-	b.addRow(compare("open-killed", "ms", times, times.best(lower, "pebble"), lower, 1), tails...)
+	b.addRow(compare("open-killed", "ms", times, times.best(lower, "pebble"), lower, 1), b.tailFigures...)
 	return nil
 }
 
-func killUnderLoad(h history, prefix string, load time.Duration) error {
+// killUnderLoad returns one writer's acknowledgement from just before the kill.
+func killUnderLoad(h history, prefix string, load time.Duration) (acked answer, err error) {
 	name := h.store
 	if name == "sqlite" {
 		name = "sqlite-grouped"
 	}
-	c, err := spawn(order{Do: doWrite, Store: name, Dir: h.dir, Prefix: prefix, Writers: 256, Length: int64(time.Minute)})
+	c, err := spawn(order{Do: doWrite, Store: name, Dir: h.dir, Prefix: prefix, Writers: 256, Length: int64(time.Minute), Acks: true})
 	if err != nil {
-		return err
+		return acked, err
 	}
-	defer c.kill()
-	if _, err := c.hear(); err != nil {
-		return err
-	}
+	_, err = c.hear()
 	c.proceed()
-	time.Sleep(load)
-	return nil
+	for start := time.Now(); err == nil && (acked.Task == "" || time.Since(start) < load); {
+		acked, err = c.hear()
+	}
+	return acked, errors.Join(err, c.kill())
 }
 
 // measureTails grows the tail with snapshots switched off, which only this
-// module's own code can do, and times an ordinary opening at each length.
-func (b *bench) measureTails(h history) (figures []figure, err error) {
+// module's own code can do, and times an ordinary opening at each length. It is
+// the worst kind of tail: each record is for another task, found in the snapshot.
+func (b *bench) measureTails(all histories) error {
+	if !b.wants("open-clean", "open-killed") {
+		return nil
+	}
+	b.say("recovery against the length of the tail")
+	stores := all[b.main()][:2]
+	h, grown := stores[0], 0
 	never := &rig.Rig{SnapshotEvery: math.MaxInt64, SnapshotAtClose: math.MaxInt64, MaxTail: math.MaxInt64}
 	withEngine := func(use func(*engine.Engine) error) error {
 		e, err := engine.Open(context.Background(), h.dir, engine.Options{Rig: never})
@@ -166,24 +172,32 @@ func (b *bench) measureTails(h history) (figures []figure, err error) {
 		}
 		return errors.Join(use(e), e.Close())
 	}
-	grown := 0
-	for _, tail := range b.tails {
-		err := withEngine(func(e *engine.Engine) error {
-			_, err := fill(journalStore{e}, tail-grown, fmt.Sprintf("tail%d-", tail))
-			return err
-		})
-		if grown = tail; err != nil {
-			return nil, err
-		}
-		var times []float64
-		for range b.rounds {
-			t, err := timeOpen(h, "")
-			if err != nil {
-				return nil, err
+	for i, tail := range b.tails {
+		var requests []engine.Request
+		for tasks := h.size / eventsPerTask; grown < tail; grown++ {
+			id := taskID(1 + grown*7919%tasks)
+			if id == h.middleTask() {
+				id = taskID(1)
 			}
-			times = append(times, t)
+			requests = append(requests, engine.Request{Command: engine.AddMessage{ID: id, Text: strings.Repeat("a late remark ", 6)}})
 		}
-		figures = append(figures, compare(fmt.Sprintf("open with a tail of %d records", tail), "ms", samples{ours: times}, "", lower, 0))
+		if err := withEngine(func(e *engine.Engine) error { return e.DoEach(context.Background(), requests)[len(requests)-1].Err }); err != nil {
+			return err
+		}
+		launches := 1
+		if i == 0 {
+			launches = b.launches
+		}
+		times, err := b.timeOpens(stores, launches)
+		if err != nil {
+			return err
+		}
+		f := compare(fmt.Sprintf("open with a tail of %d records", tail), "ms", samples{ours: times[h], "sqlite": times[stores[1]]}, "sqlite", lower, 0)
+		b.tailFigures = append(b.tailFigures, f)
+		if at := slices.IndexFunc(b.rows, func(r row) bool { return r.Name == "open-clean" }); i == 0 && at >= 0 {
+			f.Name += ", the longest after a clean close"
+			b.rows[at].Also = append(b.rows[at].Also, f)
+		}
 	}
-	return figures, withEngine(func(e *engine.Engine) error { return e.Snapshot(context.Background(), false) })
+	return withEngine(func(e *engine.Engine) error { return e.Snapshot(context.Background(), false) })
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -18,7 +19,9 @@ func (b *bench) measureProcesses() error {
 	rates, worst, p99 := samples{}, samples{}, samples{}
 	var entrants []*entrant
 	for _, c := range contenders[:2] {
-		e, err := b.enter(c, b.scale, 0)
+		s := b.scale
+		s.preload /= 10
+		e, err := b.enter(c, s, 0)
 		if err != nil {
 			return err
 		}
@@ -34,13 +37,13 @@ func (b *bench) measureProcesses() error {
 				return err
 			}
 			rates.add(e.name, result.rate())
-			worst.add(e.name, result.Worst)
+			worst[e.name] = []float64{slices.Max(append(worst[e.name], result.Worst))}
 			p99.add(e.name, result.P99)
 		}
 	}
 	for _, e := range entrants {
 		var err error
-		if e.store, err = open(e.name, e.dir); err != nil {
+		if e.store, err = open(e.name, e.dir, false); err != nil {
 			return err
 		}
 		if err := e.finish(); err != nil {
@@ -48,7 +51,7 @@ func (b *bench) measureProcesses() error {
 		}
 	}
 	b.addRow(compare("commit-8-processes", "commits/s", rates, "sqlite", higher, 1.5),
-		compare("worst wait", "ms", worst, "sqlite", lower, 0.1), compare("p99 of the slowest process", "ms", p99, "sqlite", lower, 0))
+		compare("worst wait in any round", "ms", worst, "sqlite", lower, 0.1), compare("p99 of the slowest process", "ms", p99, "sqlite", lower, 0))
 	return nil
 }
 
@@ -92,7 +95,7 @@ func (b *bench) measureFollower() (figures []figure, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	s, err := openJournal(dir)
+	s, err := openJournal(dir, false)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +104,7 @@ func (b *bench) measureFollower() (figures []figure, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer c.kill()
+	defer func() { err = errors.Join(err, c.kill()) }()
 	if _, err := c.hear(); err != nil { // It has seen the journal's first record.
 		return nil, err
 	}

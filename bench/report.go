@@ -78,16 +78,18 @@ func compare(name, unit string, s samples, peer string, better direction, target
 type row struct {
 	figure
 	Also    []figure `json:"also,omitempty"`
+	Missed  []string `json:"missed,omitempty"` // the names of those that were
 	Machine machine  `json:"machine"`
 }
 
 func (b *bench) addRow(f figure, also ...figure) {
-	for _, other := range also {
+	var missed []string
+	for _, other := range append([]figure{f}, also...) {
 		if other.Met != nil && !*other.Met {
-			f.Met = new(false)
+			f.Met, missed = new(false), append(missed, other.Name)
 		}
 	}
-	b.rows = append(b.rows, row{f, also, b.machine})
+	b.rows = append(b.rows, row{f, also, missed, b.machine})
 }
 
 func (b *bench) printJSON(out io.Writer) error {
@@ -135,10 +137,11 @@ func (f figure) cells(indent string) string {
 }
 
 func (b *bench) printTable(out io.Writer) error {
-	fmt.Fprintf(out, "\n%s\nMedians of %d. Histories of %s records; the largest has %s.\n\n", b.machine, b.rounds, number(float64(b.main())), number(float64(b.largest())))
+	fmt.Fprintf(out, "\n%s\nTimes and rates are medians of %d. Histories of %s records; the largest has %s.\n\n", b.machine, b.rounds, number(float64(b.main())), number(float64(b.largest())))
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "NAME\tUNIT\tOURS\tAGAINST\tRATIO\tTARGET\t\tOTHERS")
 	for _, r := range b.rows {
+		r.Met = new(!slices.Contains(r.Missed, r.Name)) // Each line answers for itself.
 		fmt.Fprintln(w, r.cells(""))
 		for _, f := range r.Also {
 			fmt.Fprintln(w, f.cells("  "))

@@ -33,24 +33,29 @@ type store interface {
 // contender is a store with one choice of settings.
 type contender struct {
 	name string
-	open func(dir string) (store, error)
+	open func(dir string, readOnly bool) (store, error)
 }
 
 const ours = "taskjournal"
 
 var contenders = []contender{
 	{ours, openJournal},
-	{"sqlite", func(dir string) (store, error) { return openSQLite(dir, false) }},
-	{"sqlite-grouped", func(dir string) (store, error) { return openSQLite(dir, true) }},
-	{"pebble", func(dir string) (store, error) { return openPebble(dir, false) }},
-	{"pebble-large", func(dir string) (store, error) { return openPebble(dir, true) }},
+	{"sqlite", sqliteSettings{}.open},
+	{"sqlite-grouped", sqliteSettings{grouped: true}.open},
+	{"pebble", pebbleSettings{}.open},
+	{"pebble-large", pebbleSettings{large: true}.open},
+	{"pebble-grouped", pebbleSettings{large: true, grouped: true}.open},
 	{"bbolt", openBolt},
+	{"pebble-zstd", pebbleSettings{large: true, zstd: true}.open},
 }
 
-func open(name, dir string) (store, error) {
+// racers are the contenders that are set up for commits.
+var racers = contenders[:len(contenders)-1]
+
+func open(name, dir string, readOnly bool) (store, error) {
 	for _, c := range contenders {
 		if c.name == name {
-			return c.open(dir)
+			return c.open(dir, readOnly)
 		}
 	}
 	return nil, fmt.Errorf("no contender %q", name)
@@ -116,17 +121,16 @@ var (
 // advance applies an op to t, which is zero for a new task, and returns the
 // event. It is our record without its salt, request digest and hash, which
 // peers are spared. Like ours, it links to the task's previous event.
-func (t *task) advance(op workload.Op, seq uint64) ([]byte, error) {
+func (t *task) advance(op workload.Op, seq uint64, now time.Time) ([]byte, error) {
 	if t.rev != op.Rev {
 		return nil, errStale
 	}
-	now := time.Now().UTC()
 	quote := func(b []byte, before, text string) []byte {
 		b, _ = jsontext.AppendQuote(append(b, before...), text)
 		return b
 	}
 	b := strconv.AppendUint(append(make([]byte, 0, 256+len(op.Text)), `{"seq":`...), seq, 10)
-	b = now.Truncate(time.Microsecond).AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
+	b = now.UTC().Truncate(time.Microsecond).AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
 	b = strconv.AppendUint(append(quote(b, `","stream":`, "task/"+op.ID), `,"rev":`...), t.rev+1, 10)
 	if t.rev > 0 {
 		b = strconv.AppendUint(append(b, `,"after":`...), t.lastSeq, 10)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -15,8 +16,8 @@ type boltStore struct {
 	group grouper
 }
 
-func openBolt(dir string) (store, error) {
-	db, err := bolt.Open(filepath.Join(dir, "db"), 0o600, &bolt.Options{FreelistType: bolt.FreelistMapType})
+func openBolt(dir string, readOnly bool) (store, error) {
+	db, err := bolt.Open(filepath.Join(dir, "db"), 0o600, &bolt.Options{FreelistType: bolt.FreelistMapType, ReadOnly: readOnly})
 	s := &boltStore{db: db}
 	s.group.commit = s.load
 	return s, err
@@ -56,10 +57,10 @@ func (s *boltStore) load(ops []workload.Op) error {
 		}
 		b.events.FillPercent = 1
 		b.rest, err = tx.CreateBucketIfNotExists(restBucket)
-		for i := 0; i < len(ops) && err == nil; i++ {
+		for i, now := 0, time.Now(); i < len(ops) && err == nil; i++ {
 			var seq uint64
 			if seq, err = b.events.NextSequence(); err == nil {
-				err = addEvent(b, ops[i], seq)
+				err = addEvent(b, ops[i], seq, now)
 			}
 		}
 		return err

@@ -12,7 +12,8 @@ import (
 // journalStore is Task Journal through its public API, with every default.
 type journalStore struct{ *engine.Engine }
 
-func openJournal(dir string) (store, error) {
+// openJournal needs no read-only mode: an Engine writes nothing until its first command.
+func openJournal(dir string, _ bool) (store, error) {
 	e, err := engine.Open(context.Background(), dir, engine.Options{})
 	if errors.Is(err, engine.NoJournal) {
 		e, err = engine.Create(context.Background(), dir, engine.Options{})

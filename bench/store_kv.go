@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -43,13 +44,13 @@ func getTask(db kv, id string) (task, error) {
 	return decodeTask(raw), err
 }
 
-func addEvent(db kv, op workload.Op, seq uint64) error {
+func addEvent(db kv, op workload.Op, seq uint64, now time.Time) error {
 	t, err := getTask(db, op.ID)
 	if err != nil {
 		return err
 	}
 	was := t.state
-	event, err := t.advance(op, seq)
+	event, err := t.advance(op, seq, now)
 	if err != nil {
 		return err
 	}

@@ -2,14 +2,17 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/taskjournal/taskjournal/internal/workload"
 )
@@ -17,25 +20,42 @@ import (
 // pebbleStore locks only the task, so Pebble's own pipeline groups the syncs.
 // Unlike ours, its seqs may commit out of order, and a crash may leave gaps.
 type pebbleStore struct {
-	db    *pebble.DB
-	seq   atomic.Uint64
-	known sync.Once // seq is read only by a writer
-	seed  maphash.Seed
-	locks [1 << 14]sync.Mutex
+	db       *pebble.DB
+	how      pebbleSettings
+	readOnly bool
+	group    grouper
+	seq      atomic.Uint64
+	known    sync.Once // seq is read only by a writer
+	seed     maphash.Seed
+	locks    [1 << 14]sync.Mutex
 }
 
 type quiet struct{ pebble.Logger }
 
 func (quiet) Infof(string, ...any) {}
 
-func openPebble(dir string, large bool) (store, error) {
-	opts := &pebble.Options{Logger: quiet{pebble.DefaultLogger}, FormatMajorVersion: pebble.FormatNewest}
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels inherit it.
-	if large {
+type pebbleSettings struct {
+	large   bool // a 64 MiB memtable and a 1 GiB cache
+	grouped bool // one batch for all who wait
+	zstd    bool // as small as it gets: our compression and frame size, and compacted on closing
+}
+
+func (how pebbleSettings) open(dir string, readOnly bool) (store, error) {
+	opts := &pebble.Options{Logger: quiet{pebble.DefaultLogger}, FormatMajorVersion: pebble.FormatNewest, ReadOnly: readOnly}
+	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels inherit from this one.
+	if how.large {
 		opts.MemTableSize, opts.CacheSize = 64<<20, 1<<30
 	}
+	if how.zstd {
+		opts.Levels[0].BlockSize = 64 << 10
+		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings {
+			return pebble.UniformDBCompressionSettings(sstable.ZstdCompression)
+		})
+	}
 	db, err := pebble.Open(dir, opts)
-	return &pebbleStore{db: db, seed: maphash.MakeSeed()}, err
+	s := &pebbleStore{db: db, how: how, readOnly: readOnly, seed: maphash.MakeSeed()}
+	s.group.commit = s.load
+	return s, err
 }
 
 // pebbleKV reads from the database, or from a batch that sees its own writes.
@@ -84,8 +104,8 @@ func (s *pebbleStore) commit(view pebbleKV, ops ...workload.Op) (err error) {
 			err = it.Close()
 		}
 	})
-	for i := 0; i < len(ops) && err == nil; i++ {
-		err = addEvent(view, ops[i], s.seq.Add(1))
+	for i, now := 0, time.Now(); i < len(ops) && err == nil; i++ {
+		err = addEvent(view, ops[i], s.seq.Add(1), now)
 	}
 	if err != nil {
 		return err
@@ -94,6 +114,9 @@ func (s *pebbleStore) commit(view pebbleKV, ops ...workload.Op) (err error) {
 }
 
 func (s *pebbleStore) apply(op workload.Op) error {
+	if s.how.grouped {
+		return s.group.do(op)
+	}
 	lock := &s.locks[maphash.String(s.seed, op.ID)%uint64(len(s.locks))]
 	lock.Lock()
 	defer lock.Unlock()
@@ -114,4 +137,11 @@ func (s *pebbleStore) history(id string) (int, error) { return kvHistory(pebbleK
 func (s *pebbleStore) census() (census, error)        { return kvCensus(pebbleKV{reader: s.db}) }
 
 // close flushes, so that a clean open has no log to replay.
-func (s *pebbleStore) close() error { return errors.Join(s.db.Flush(), s.db.Close()) }
+func (s *pebbleStore) close() (err error) {
+	if !s.readOnly {
+		if err = s.db.Flush(); err == nil && s.how.zstd {
+			err = s.db.Compact(context.Background(), []byte{0}, []byte{0xff}, true)
+		}
+	}
+	return errors.Join(err, s.db.Close())
+}

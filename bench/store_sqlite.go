@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/mattn/go-sqlite3"
@@ -36,7 +37,11 @@ type sqliteStore struct {
 	group      *grouper
 }
 
-func openSQLite(dir string, grouped bool) (store, error) {
+// sqliteSettings with grouped set is for one process alone: it also keeps the
+// file locked, and checkpoints a tenth as often.
+type sqliteSettings struct{ grouped bool }
+
+func (how sqliteSettings) open(dir string, _ bool) (store, error) {
 	path := filepath.Join(dir, "db")
 	_, missing := os.Stat(path)
 	conn, err := (&sqlite3.SQLiteDriver{}).Open("file:" + path + "?_synchronous=FULL&_busy_timeout=120000&_cache_size=-262144&_mutex=no")
@@ -44,13 +49,20 @@ func openSQLite(dir string, grouped bool) (store, error) {
 		return nil, err
 	}
 	s := &sqliteStore{statements: map[string]driver.Stmt{}}
-	if s.conn, _ = conn.(*sqlite3.SQLiteConn); missing != nil {
+	if s.conn, _ = conn.(*sqlite3.SQLiteConn); how.grouped {
+		s.group = &grouper{commit: s.load}
+		_, err = s.conn.Exec("PRAGMA locking_mode = EXCLUSIVE; PRAGMA wal_autocheckpoint = 10000", nil)
+	}
+	if err == nil && missing != nil {
 		_, err = s.conn.Exec(sqliteSchema, nil)
 	}
-	if grouped {
-		s.group = &grouper{commit: s.load}
-	}
 	return s, err
+}
+
+// mapFile is for long reads, which it spares a copy of every page.
+func (s *sqliteStore) mapFile() error {
+	_, err := s.conn.Exec("PRAGMA mmap_size = 2147418112", nil)
+	return err
 }
 
 func (s *sqliteStore) prepared(query string) (stmt driver.Stmt, err error) {
@@ -111,9 +123,9 @@ func (s *sqliteStore) load(ops []workload.Op) error {
 	}
 	var seq int64
 	err := s.query("SELECT max(seq) FROM events", func(row []driver.Value) error { seq = column[int64](row[0]); return nil })
-	for i := 0; i < len(ops) && err == nil; i++ {
+	for i, now := 0, time.Now(); i < len(ops) && err == nil; i++ {
 		seq++
-		err = s.add(ops[i], seq)
+		err = s.add(ops[i], seq, now)
 	}
 	if err != nil {
 		return errors.Join(err, s.exec("ROLLBACK"))
@@ -130,14 +142,14 @@ func (s *sqliteStore) task(id string) (t task, err error) {
 }
 
 // add leaves it to the unique indexes to refuse a taken id or key.
-func (s *sqliteStore) add(op workload.Op, seq int64) (err error) {
+func (s *sqliteStore) add(op workload.Op, seq int64, now time.Time) (err error) {
 	var t task
 	if op.Rev > 0 {
 		if t, err = s.task(op.ID); err != nil {
 			return err
 		}
 	}
-	event, err := t.advance(op, uint64(seq))
+	event, err := t.advance(op, uint64(seq), now)
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (o Options) journal() journal.Options {
 }
 
 func (o Options) projection(snapshotDir string) projection.Options {
-	return projection.Options{Dir: snapshotDir, Custom: o.Projections, Warn: o.Warn, Clock: o.Clock, Rig: o.Rig}
+	return projection.Options{Dir: snapshotDir, Custom: o.Projections, Warn: o.Warn, Rig: o.Rig}
 }
 
 func snapshotDir(journalDir string) string { return filepath.Join(journalDir, "snapshots") }

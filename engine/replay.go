@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -29,7 +30,8 @@ type ReplayStats struct {
 	// NoSnapshot says why no snapshot was used, if none was.
 	NoSnapshot string   `json:"no_snapshot,omitzero"`
 	PassedOver []string `json:"passed_over,omitempty"`
-	Bytes      int64    `json:"bytes"` // of the records replayed, uncompressed
+	Bytes      int64    `json:"bytes"`      // of the records replayed, uncompressed
+	DiskBytes  int64    `json:"disk_bytes"` // read from all files to recover, the snapshot's included
 
 	OpenLog      Nanos `json:"open_log_ns"`      // find and check the end of the log
 	OpenSnapshot Nanos `json:"open_snapshot_ns"` // read its manifest and open its layers
@@ -49,6 +51,9 @@ func Replay(ctx context.Context, dir string, opts Options, how ReplayOptions) (R
 	if err != nil {
 		return Replayed{}, err
 	}
+	counting := opts.Rig.Resolve()
+	counter := &vfs.Counter{FS: counting.FS}
+	counting.FS, opts.Rig = counter, &counting
 	start := time.Now()
 	log, err := journal.Open(dir, opts.journal())
 	if err != nil {
@@ -69,14 +74,18 @@ func Replay(ctx context.Context, dir string, opts Options, how ReplayOptions) (R
 		return Replayed{}, wrap(err)
 	}
 	defer state.Close()
-	start = time.Now()
+	diskBytes := counter.Read.Load()
+	start, before := time.Now(), state.Origin()
 	digest, err := state.Digest(ctx)
-	origin := state.Origin() // After the digest, which may find the snapshot damaged.
+	digesting, origin := time.Since(start), state.Origin()
+	if len(origin.PassedOver) > len(before.PassedOver) { // The digest met damage, and recovered again.
+		digesting -= origin.Opening + origin.Folding
+	}
 	return Replayed{
 		Position: state.Position(), StateDigest: digest, SnapshotSeq: origin.SnapshotSeq, Replayed: origin.Records,
 		Stats: ReplayStats{
-			NoSnapshot: whyNoSnapshot(origin, how), PassedOver: origin.PassedOver, Bytes: origin.Bytes,
-			OpenLog: Nanos(openLog), OpenSnapshot: Nanos(origin.Opening), Fold: Nanos(origin.Folding), Digest: Nanos(time.Since(start)),
+			NoSnapshot: whyNoSnapshot(origin, how), PassedOver: origin.PassedOver, Bytes: origin.Bytes, DiskBytes: diskBytes,
+			OpenLog: Nanos(openLog), OpenSnapshot: Nanos(origin.Opening), Fold: Nanos(origin.Folding), Digest: Nanos(digesting),
 		},
 	}, wrap(err)
 }

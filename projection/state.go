@@ -26,8 +26,6 @@ type Options struct {
 	Custom []Custom
 	// Warn hears of snapshots passed over and projections stopped.
 	Warn func(error)
-	// Clock dates snapshots. No state depends on it.
-	Clock func() time.Time
 	// Rig is for this module's own tests.
 	Rig *rig.Rig
 }
@@ -92,7 +90,7 @@ func newState(log journal.Log, opts Options) (*State, error) {
 func (s *State) newStore(name string, version int) *snapshot.Store {
 	return snapshot.NewStore(snapshot.Options{
 		Dir: s.opts.Dir, Identity: snapshot.Identity{Journal: s.log.ID(), Projection: name, Version: version},
-		Vouch: s.vouch, PassedOver: s.passedOver, Clock: s.opts.Clock, Rig: s.opts.Rig,
+		Vouch: s.vouch, PassedOver: s.passedOver, Rig: s.opts.Rig,
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/taskjournal/taskjournal/internal/rig"
 	"github.com/taskjournal/taskjournal/internal/vfs"
@@ -26,8 +25,6 @@ type Options struct {
 	Vouch func(Info) error
 	// PassedOver hears once of each snapshot that cannot be used.
 	PassedOver func(error)
-	// Clock dates new snapshots.
-	Clock func() time.Time
 	// Rig is for this module's own tests.
 	Rig *rig.Rig
 }
@@ -49,9 +46,6 @@ type Store struct {
 func NewStore(opts Options) *Store {
 	s := &Store{opts: opts, rig: opts.Rig.Resolve(), open: map[string]*layer{}, condemned: map[string]error{}, reported: map[string]bool{}}
 	s.fs = s.rig.FS
-	if s.opts.Clock == nil {
-		s.opts.Clock = time.Now
-	}
 	return s
 }
 

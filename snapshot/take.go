@@ -162,7 +162,7 @@ func (s *Store) name(temp string, info *layerInfo, seq uint64) error {
 // publish makes the layers' names durable, then the manifest, and only then
 // removes what neither it nor the snapshot at seq previous needs.
 func (s *Store) publish(at journal.Position, layers []layerInfo, previous uint64) (*Snapshot, error) {
-	m := manifest{Format: layerFormat, Identity: s.opts.Identity, Position: at, Time: s.opts.Clock().UTC(), Layers: layers}
+	m := manifest{Format: layerFormat, Identity: s.opts.Identity, Position: at, Time: time.Now().UTC().Truncate(time.Second), Layers: layers}
 	text, err := m.encode()
 	if err != nil {
 		return nil, err

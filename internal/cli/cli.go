@@ -161,6 +161,9 @@ func (a *app) command(s spec) *cobra.Command {
 	}
 	names := strings.Fields(s.use)[1:]
 	c.Args = func(c *cobra.Command, args []string) error {
+		if len(args) > 0 && len(names) == 0 {
+			return fmt.Errorf("'%s' takes no argument, and got %.40q (a journal is named with --journal)", s.use, args[0])
+		}
 		if len(args) > len(names) {
 			return fmt.Errorf("%d arguments are too many for '%s' (put text with spaces in quotes)", len(args), s.use)
 		}

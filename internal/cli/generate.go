@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,13 +16,19 @@ func (a *app) generateCommand() *cobra.Command {
 	var seed *uint64
 	c := a.command(spec{
 		use: "generate [DIR]", short: "Fill a new journal with a made-up history, for measuring",
-		long: `DIR defaults as for init, and must be new, or a journal with nothing in it yet.
-The same flags give the same records. Tasks are named task-1, task-2 and so on.`,
+		long: `DIR, or --journal, must be new, or a journal with nothing in it yet. In a new one
+the same flags give the same bytes. Tasks are named task-1, task-2 and so on.`,
 		examples: "generate /tmp/big --records 1000000 --tasks 100000 --seed 1\nreplay --journal /tmp/big --stats",
 		run: func(ctx context.Context, args []string) error {
 			shape := workload.Shape{Events: *records - 1, Tasks: max(1, *records/10), Seed: *cmp.Or(seed, new(uint64(1)))}
 			if tasks != nil {
 				shape.Tasks = *tasks
+			}
+			if *records < 2 {
+				return usage("--records must be at least 2, since the journal and each task begin with a record")
+			}
+			if named, err := a.named(); err == nil && named == "" && len(args) == 0 {
+				return usage("name a new directory; made-up tasks could never be taken out of the journal that you work in")
 			}
 			if shape.Tasks < 1 || shape.Tasks > shape.Events {
 				return usage("--tasks must be at least 1 and less than --records, since the journal and each task begin with a record")
@@ -45,7 +52,9 @@ func (a *app) generate(ctx context.Context, dir string, shape workload.Shape) er
 	defer stop()
 	start := time.Now()
 	head, err := workload.Generate(ctx, dir, shape, a.options(), a.progress("generating"))
-	if a.endProgress(); err != nil {
+	if a.endProgress(); err != nil && head.Seq > 0 {
+		return fmt.Errorf("stopped after %s (%w); delete %s before you try again", plural(head.Seq, "record"), err, dir)
+	} else if err != nil {
 		return err
 	}
 	if a.json {

@@ -30,6 +30,9 @@ func (a *app) named() (string, error) {
 // newJournalDir returns where a command that creates a journal is to put it.
 func (a *app) newJournalDir(args []string) (string, error) {
 	if len(args) > 0 {
+		if a.journal != "" && filepath.Clean(a.journal) != filepath.Clean(args[0]) {
+			return "", usage("DIR and --journal name different places; give one of them")
+		}
 		if a.journal = args[0]; a.journal == "" {
 			return "", usage("DIR is empty; give a directory, or leave it out")
 		}
@@ -38,7 +41,11 @@ func (a *app) newJournalDir(args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.Abs(cmp.Or(dir, localJournal))
+	dir = cmp.Or(dir, localJournal)
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return "", usage("%q is a file; a journal needs a new or empty directory", dir)
+	}
+	return filepath.Abs(dir)
 }
 
 // locate returns the journal's directory. It creates only the user's default

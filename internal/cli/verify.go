@@ -100,7 +100,7 @@ func (a *app) printReplayed(r engine.Replayed, stats bool) {
 		}
 		took := func(n engine.Nanos) string { return time.Duration(n).Round(time.Microsecond).String() }
 		facts = append(facts, [][2]string{
-			{"read", formatBytes(s.Bytes) + " of records"},
+			{"read", formatBytes(s.DiskBytes) + " from files; " + formatBytes(s.Bytes) + " of records"},
 			{"open log", took(s.OpenLog)},
 			{"open snapshot", took(s.OpenSnapshot)},
 			{"fold", took(s.Fold)},

@@ -27,10 +27,13 @@ var epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 // Generate writes a history into a new journal, through the engine's own
 // commands. The seed decides the journal's id, times and salts too, so the same
 // shape gives the same bytes. A journal that was only just initialised will do
-// as well, and keeps its own first record.
+// as well, and keeps its own first record. After an error, the position's seq
+// says how far it got.
 func Generate(ctx context.Context, dir string, shape Shape, opts engine.Options, progress func(done, total uint64)) (journal.Position, error) {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], shape.Seed)
+	binary.LittleEndian.PutUint64(seed[8:], uint64(shape.Events))
+	binary.LittleEndian.PutUint64(seed[16:], uint64(shape.Tasks))
 	random := rand.NewChaCha8(seed)
 	id, err := uuid.NewRandomFromReader(random)
 	if err != nil {
@@ -44,7 +47,13 @@ func Generate(ctx context.Context, dir string, shape Shape, opts engine.Options,
 		return journal.Position{}, err
 	}
 	defer e.Close()
+	first, err := e.Log().Record(ctx, 1)
+	if err != nil {
+		return journal.Position{}, err
+	}
+	ticks.Store(int64((first.Time.Sub(epoch) + tick - 1) / tick))
 
+	var written journal.Position
 	source := New(shape)
 	requests := make([]engine.Request, 0, opsPerCommit)
 	for done := 0; done < shape.Events; done += len(requests) {
@@ -55,8 +64,9 @@ func Generate(ctx context.Context, dir string, shape Shape, opts engine.Options,
 		ticks.Add(1)
 		for _, result := range e.DoEach(ctx, requests) {
 			if result.Err != nil {
-				return journal.Position{}, result.Err
+				return written, result.Err
 			}
+			written.Seq = result.Reply.Seq
 		}
 		if progress != nil {
 			progress(uint64(done), uint64(shape.Events))
