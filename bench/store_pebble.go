@@ -94,7 +94,7 @@ func (p pebbleKV) scan(kind byte, visit func(key []byte)) error {
 }
 
 func (s *pebbleStore) commit(view pebbleKV, ops ...workload.Op) (err error) {
-	defer view.batch.Close()
+	defer func() { _ = view.batch.Close() }()
 	s.known.Do(func() {
 		var it *pebble.Iterator
 		if it, err = (pebbleKV{reader: s.db}).iterate(kindEvent); err == nil {

@@ -106,7 +106,7 @@ func TestARetryMayBeSpelledDifferently(t *testing.T) {
 	f := start(t, busy())
 	for _, pair := range [][2]string{
 		{`{"action":"task.create","id":"t","to":"b","description":"é","key":"1"}`,
-			`{ "key":"1", "description":"\u00e9", "priority":2, "machine":"task", "metadata":{}, "to":"b", "id":"t", "action":"task.create", "request_id":"r" }`},
+			`{ "key":"1", "description":"\u00e9", "priority":2.0, "expect_rev":null, "machine":"task", "metadata":{}, "to":"b", "id":"t", "action":"task.create", "request_id":"r" }`},
 		{`{"action":"task.move","id":"t","state":"working","key":"2"}`, `{"action":"task.move","id":"t","state":"WORKING","key":"2"}`},
 		{`{"action":"task.message","id":"t","text":"hi","key":"3"}`, `{"action":"task.message","id":"t","parts":[{"type":"text","text":"hi"}],"key":"3"}`},
 		{`{"action":"append","stream":"s","type":"t","data":{"a":1,"b":"x"},"key":"4"}`, `{"action":"append","stream":"s","type":"t","data":{"b":"\u0078", "a":1.0},"key":"4"}`},
@@ -129,6 +129,7 @@ func TestRequestsAreStrict(t *testing.T) {
 		`{"request_id":"r","action":"task.move","ID":"a"}`:                        engine.InvalidRequest,
 		`{"request_id":"r","action":"task.move","actor":"root"}`:                  engine.InvalidRequest,
 		`{"request_id":"r","action":"task.move","expect_rev":"1"}`:                engine.InvalidRequest,
+		`{"request_id":"r","action":"task.move","expect_rev":1.5}`:                engine.InvalidRequest,
 		`{"request_id":"r","action":"task.fly"}`:                                  engine.InvalidRequest,
 		`{"request_id":"r","action":"batch","commands":[{"action":"batch"}]}`:     engine.InvalidRequest,
 		`{"request_id":"r","action":"task.move","schema":"v9","new_field":1}`:     engine.SchemaMismatch,

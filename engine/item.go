@@ -63,8 +63,9 @@ func (p *preparation) quoted(before, text, after string) []byte {
 		b = make([]byte, 0, need)
 	}
 	b, _ = jsontext.AppendQuote(append(b, before...), text)
-	p.buf = append(b, after...)
-	return slices.Clip(p.buf)
+	b = append(b, after...)
+	p.buf = b
+	return slices.Clip(b)
 }
 
 func (it *item) prepare(e *Engine, p *policy) {

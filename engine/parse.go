@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,6 +47,9 @@ var directActions = []string{"landed", "receipt_import", "mission_post"}
 func ParseRequest(text []byte) (Request, error) {
 	if len(text) > MaxRequestBytes {
 		return Request{}, refuse(TooLarge, "the request is over the limit of %d MiB; split it", MaxRequestBytes>>20)
+	}
+	if trimmed := bytes.TrimSpace(text); !bytes.HasPrefix(trimmed, []byte("{")) {
+		return Request{}, refuse(InvalidRequest, "a request is one JSON object, and this does not start with a brace; jq -c '.[]' turns an array into one object a line")
 	}
 	req, err := parseRequest(text)
 	if err == nil {
@@ -108,11 +114,26 @@ func decodeCommand[C Command](args []byte) (Command, error) {
 	return c, err
 }
 
+var argumentOptions = sync.OnceValue(func() json.Options {
+	return json.JoinOptions(json.RejectUnknownMembers(true),
+		json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(wholeNumber[int]), json.UnmarshalFunc(wholeNumber[uint64]))))
+})
+
+// wholeNumber reads 2.0 as 2, since some languages write every number so.
+func wholeNumber[N int | uint64](text []byte, n *N) error {
+	f, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || f < 0 || f >= 1<<53 || float64(N(f)) != f {
+		return strconv.ErrSyntax
+	}
+	*n = N(f)
+	return nil
+}
+
 func decodeArgs[T any](args []byte, into *T) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if err := json.Unmarshal(args, into, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(args, into, argumentOptions()); err != nil {
 		return invalidRequest(err)
 	}
 	return nil

@@ -62,6 +62,9 @@ func Events(ctx context.Context, j Journal, r io.Reader, format EventLog) (Count
 			return out.counts, err
 		}
 	}
+	if reader.records == 0 {
+		reader.warn(errors.New("the input holds no records"))
+	}
 	if values.Unclosed() {
 		reader.warn(errors.New("the array has no closing bracket, so the file may have been cut short"))
 	}

@@ -60,7 +60,7 @@ func TestABadDefinitionNamesItsFault(t *testing.T) {
 	for want, spoil := range map[string]func(*statemachine.Definition){
 		"initial":                    func(d *statemachine.Definition) { d.Initial = nil },
 		"read as the same state":     func(d *statemachine.Definition) { d.Edges[1].From = "In_Review" },
-		`no edge leaves "in-reveiw"`: func(d *statemachine.Definition) { d.Edges[0].To = "in-reveiw" },
+		`no edge leaves "on-review"`: func(d *statemachine.Definition) { d.Edges[0].To = "on-review" },
 		"is terminal, but":           func(d *statemachine.Definition) { d.Terminal = append(d.Terminal, "draft") },
 		`nothing leads to "lost"`:    func(d *statemachine.Definition) { d.Terminal = append(d.Terminal, "lost") },
 		"listed twice":               func(d *statemachine.Definition) { d.Edges = append(d.Edges, d.Edges[0]) },

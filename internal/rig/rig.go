@@ -36,7 +36,7 @@ func (r *Rig) Resolve() Rig {
 		v.FS = vfs.OS{}
 	}
 	v.SegmentBytes = cmp.Or(v.SegmentBytes, 16<<20)
-	v.FrameBytes = cmp.Or(v.FrameBytes, 64<<10)
+	v.FrameBytes = cmp.Or(v.FrameBytes, 32<<10)
 	v.ReserveBytes = cmp.Or(v.ReserveBytes, 256<<10)
 	v.SnapshotEvery = cmp.Or(v.SnapshotEvery, 8192)
 	v.SnapshotAtClose = cmp.Or(v.SnapshotAtClose, 128)
