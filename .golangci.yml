@@ -33,10 +33,6 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
-        # These assert on an error, and return it for a closer look.
-        - (*github.com/taskjournal/taskjournal/engine_test.fixture).refused
-        - github.com/taskjournal/taskjournal/engine_test.wantCode
-        - github.com/taskjournal/taskjournal/journal_test.wantCorrupt
     exhaustive:
       default-signifies-exhaustive: true
     gocognit:

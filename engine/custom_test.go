@@ -55,7 +55,7 @@ func TestAProjectionOfOnesOwnIsCheckedAndSnapshotted(t *testing.T) {
 	for range 40 {
 		f.do(pay("a", 1))
 	}
-	if e := f.refused(engine.ProjectionRefused, "", batch(pay("b", 41), pay("a", -41))); !errors.Is(e, errOverdrawn) {
+	if e := f.refused(engine.ProjectionRefused, "", batch(pay("b", 41), pay("a", -41))); !errors.Is(&e, errOverdrawn) {
 		t.Errorf("got %v", e)
 	}
 	check(t, f.Close())

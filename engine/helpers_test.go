@@ -19,13 +19,13 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-func wantCode(t *testing.T, err error, want engine.Code) *engine.Error {
+func wantCode(t *testing.T, err error, want engine.Code) engine.Error {
 	t.Helper()
 	e, ok := errors.AsType[*engine.Error](err)
 	if !ok || e.Code != want || !errors.Is(err, want) {
 		t.Fatalf("got %#v, want code %s", err, want)
 	}
-	return e
+	return *e
 }
 
 // busy rolls, seals, snapshots, merges and forgets every few records.
@@ -92,7 +92,7 @@ func (f *fixture) do(commands ...engine.Command) (reply engine.Reply) {
 }
 
 // refused requires a code, and that nothing is written.
-func (f *fixture) refused(want engine.Code, key string, c engine.Command) *engine.Error {
+func (f *fixture) refused(want engine.Code, key string, c engine.Command) engine.Error {
 	f.t.Helper()
 	before := f.status().Head
 	_, err := f.try(key, c)

@@ -30,13 +30,13 @@ func wantError(t *testing.T, err, want error) {
 	}
 }
 
-func wantCorrupt(t *testing.T, err error) *journal.CorruptError {
+func wantCorrupt(t *testing.T, err error) journal.CorruptError {
 	t.Helper()
 	c, ok := errors.AsType[*journal.CorruptError](err)
 	if !ok {
 		t.Fatalf("got error %v, want corruption", err)
 	}
-	return c
+	return *c
 }
 
 // small rolls and seals every few records.
