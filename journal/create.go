@@ -49,8 +49,15 @@ func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) err
 	if err != nil {
 		return err
 	}
-	if err := vfs.EnsureDir(fsys, abs); err != nil {
-		return err
+	// From the top down, since an earlier Create may have died after making any of them.
+	var dirs []string
+	for dir := abs; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	for _, dir := range slices.Backward(dirs) {
+		if err := vfs.EnsureDir(fsys, dir); err != nil {
+			return err
+		}
 	}
 	// The first look keeps our lock file out of other people's directories.
 	if err := checkUnused(fsys, path); err != nil {
@@ -75,6 +82,10 @@ func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) err
 	}
 	// Written now, so that raising the counter never needs a new disk block.
 	if _, err := f.WriteAt(make([]byte, 8), 0); err != nil {
+		return err
+	}
+	// The lock's name must outlast the others', to mark them as ours.
+	if err := fsys.SyncDir(path); err != nil {
 		return err
 	}
 	return populate(fsys, path, id, opts)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // ReadFile returns a file's content, or its first limit bytes.
@@ -54,22 +55,17 @@ func Bytes(content []byte) func(io.Writer) error {
 	}
 }
 
-// EnsureDir creates dir and any missing parent, and makes their names durable.
-// It syncs the parent even if dir exists, since its creator may have died first.
+// EnsureDir creates dir if it is missing, and makes its name durable. It syncs
+// the parent even if dir exists, since its creator may have died first.
 func EnsureDir(fsys FS, dir string) error {
-	parent := filepath.Dir(dir)
 	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = EnsureDir(fsys, parent); err == nil {
-			err = fsys.Mkdir(dir)
-		}
-	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	existed := err != nil
-	if err = fsys.SyncDir(parent); existed && errors.Is(err, fs.ErrPermission) {
-		return nil // Somebody else provided dir, in a parent that we cannot read.
+	err = fsys.SyncDir(filepath.Dir(dir))
+	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)) {
+		return nil // Somebody else provided dir, in a parent that we cannot sync.
 	}
 	return err
 }
@@ -92,4 +88,11 @@ func Cached(f File, size int) File {
 		return c.cached(size)
 	}
 	return f
+}
+
+// Replaced reports whether the name by which f was opened now leads to another
+// file, or to none. Windows does not let that happen to an open file.
+func Replaced(f File) bool {
+	r, ok := f.(interface{ replaced() bool })
+	return ok && r.replaced()
 }

@@ -1,0 +1,168 @@
+// Package simdisk is a file system in memory that can lose power. It keeps
+// exactly the promises that package vfs lists, and breaks everything else that
+// a real disk may: after a power loss it has the synced data, and a seeded
+// choice of the unsynced sectors, file sizes and directory entries.
+package simdisk
+
+import (
+	"bytes"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+)
+
+const sectorSize = 512
+
+// Disk is shared by any number of Processes.
+type Disk struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	root   *node
+	boot   int // rises with each power loss, which ends every Process
+
+	// Fault, if set, decides the fate of each operation that changes the disk.
+	// It runs with the Disk locked.
+	Fault func(Op) Fate
+}
+
+// Op is an operation that changes the disk.
+type Op struct {
+	Kind string // create, mkdir, write, truncate, sync, syncdir, rename or remove
+	Path string
+}
+
+// Fate is what becomes of an Op.
+type Fate int
+
+// The fates. Under PowerLoss, Kill and Fail a write may be done in part.
+const (
+	Succeed   Fate = iota
+	PowerLoss      // every Process ends, and unsynced state is at stake
+	Kill           // this Process ends; the page cache stays
+	Fail           // a sync gives EIO and drops its dirty pages; all else gives ENOSPC
+	Skip           // it reports success and does nothing, to show that it was needed
+)
+
+// New returns an empty Disk.
+func New(seed uint64) *Disk {
+	return &Disk{random: rand.New(rand.NewPCG(seed, 1)), root: newDir()}
+}
+
+// node is a file or a directory, as the page cache has it and as the disk has.
+type node struct {
+	data, stored []byte
+	dirty        map[int][][]byte // each unsynced version of a sector
+	sizes        []int            // each unsynced size
+	failures     int              // of write-back
+	reported     int              // how many of those some descriptor has been told of
+	holder       *Process         // of its lock
+
+	names, storedNames map[string]*node // nil in a file
+	changes            []change         // unsynced, in order
+}
+
+// change is atomic: it removes one name, or sets one, or both.
+type change struct {
+	remove, set string
+	node        *node
+}
+
+func newDir() *node { return &node{names: map[string]*node{}, storedNames: map[string]*node{}} }
+
+func (c change) apply(names map[string]*node) {
+	if names[c.remove] == c.node {
+		delete(names, c.remove)
+	}
+	if c.set != "" {
+		names[c.set] = c.node
+	}
+}
+
+func (n *node) change(c change) {
+	c.apply(n.names)
+	n.changes = append(n.changes, c)
+}
+
+func resize(b []byte, size int) []byte {
+	return append(b[:min(size, len(b))], make([]byte, max(0, size-len(b)))...)
+}
+
+func (n *node) resize(size int) {
+	if size != len(n.data) {
+		n.data, n.sizes = resize(n.data, size), append(n.sizes, size)
+	}
+}
+
+func (n *node) write(p []byte, off int) {
+	if len(p) == 0 {
+		return
+	}
+	n.resize(max(len(n.data), off+len(p)))
+	copy(n.data[off:], p)
+	if n.dirty == nil {
+		n.dirty = map[int][][]byte{}
+	}
+	for s := off / sectorSize; s*sectorSize < off+len(p); s++ {
+		n.dirty[s] = append(n.dirty[s], resize(bytes.Clone(n.sector(s)), sectorSize))
+	}
+}
+
+func (n *node) sector(s int) []byte {
+	return n.data[min(s*sectorSize, len(n.data)):min((s+1)*sectorSize, len(n.data))]
+}
+
+// sync stores only the sectors that are still dirty, so one that a failed sync
+// has dropped stays unwritten.
+func (n *node) sync() {
+	for _, size := range n.sizes {
+		n.stored = resize(n.stored, size)
+	}
+	for s := range n.dirty {
+		copy(n.stored[min(s*sectorSize, len(n.stored)):], n.sector(s))
+	}
+	n.dirty, n.sizes = nil, nil
+}
+
+// PowerLoss ends every Process, and decides what had reached the disk.
+func (d *Disk) PowerLoss() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.powerLoss()
+}
+
+func (d *Disk) powerLoss() {
+	d.boot++
+	// Each loss has odds of its own, so that losing all or nothing is common too.
+	odds := []float64{0, 0.3, 0.7, 0.95, 1}[d.random.IntN(5)]
+	d.lose(d.root, func() bool { return d.random.Float64() < odds })
+}
+
+func (d *Disk) lose(n *node, persists func() bool) {
+	n.holder, n.failures, n.reported = nil, 0, 0
+	if n.names != nil {
+		for _, c := range n.changes {
+			if persists() {
+				c.apply(n.storedNames)
+			}
+		}
+		n.names, n.changes = maps.Clone(n.storedNames), nil
+		for _, name := range slices.Sorted(maps.Keys(n.names)) {
+			d.lose(n.names[name], persists)
+		}
+		return
+	}
+	for _, size := range n.sizes {
+		if persists() {
+			n.stored = resize(n.stored, size)
+		}
+	}
+	for _, s := range slices.Sorted(maps.Keys(n.dirty)) {
+		for _, version := range n.dirty[s] {
+			if persists() {
+				copy(n.stored[min(s*sectorSize, len(n.stored)):], version)
+			}
+		}
+	}
+	n.data, n.dirty, n.sizes = bytes.Clone(n.stored), nil, nil
+}

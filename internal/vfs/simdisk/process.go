@@ -1,0 +1,297 @@
+package simdisk
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// ErrEnded is what every call gives once its Process has ended.
+var ErrEnded = errors.New("the simulated process has ended")
+
+// Process is one program's view of a Disk. Processes take turns, so a lock that
+// is held is never waited for.
+type Process struct {
+	disk   *Disk
+	boot   int
+	killed bool
+}
+
+var _ vfs.FS = (*Process)(nil)
+
+// Start returns a new Process.
+func (d *Disk) Start() *Process {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &Process{disk: d, boot: d.boot}
+}
+
+// Ended reports whether p has been killed or has lost power.
+func (p *Process) Ended() bool {
+	p.disk.mu.Lock()
+	defer p.disk.mu.Unlock()
+	return p.ended()
+}
+
+func (p *Process) ended() bool { return p.killed || p.boot != p.disk.boot }
+
+// call runs one system call.
+func (p *Process) call(kind, path string, run func() error) error {
+	p.disk.mu.Lock()
+	defer p.disk.mu.Unlock()
+	err := ErrEnded
+	if !p.ended() {
+		err = run()
+	}
+	if err != nil {
+		return &fs.PathError{Op: kind, Path: path, Err: err}
+	}
+	return nil
+}
+
+// attempt does an operation as its fate allows. cutShort, which may be nil, is
+// what happens of it otherwise.
+func (p *Process) attempt(kind, path string, whole func(), cutShort func(Fate)) error {
+	fate := Succeed
+	if p.disk.Fault != nil {
+		fate = p.disk.Fault(Op{kind, path})
+	}
+	if fate == Succeed {
+		whole()
+	}
+	if fate == Succeed || fate == Skip {
+		return nil
+	}
+	if cutShort != nil {
+		cutShort(fate)
+	}
+	switch {
+	case fate == PowerLoss:
+		p.disk.powerLoss()
+	case fate == Kill:
+		p.killed = true
+	case strings.HasPrefix(kind, "sync"):
+		return syscall.EIO
+	default:
+		return syscall.ENOSPC
+	}
+	return ErrEnded
+}
+
+// find returns a path's directory, its last element, and its node or nil.
+func (p *Process) find(path string) (dir *node, name string, n *node, err error) {
+	n = p.disk.root
+	for name = range strings.FieldsFuncSeq(filepath.ToSlash(filepath.Clean(path)), func(r rune) bool { return r == '/' }) {
+		if dir = n; dir == nil {
+			return nil, "", nil, fs.ErrNotExist
+		}
+		n = dir.names[name]
+	}
+	return dir, name, n, nil
+}
+
+// with runs a call on a path that must exist.
+func (p *Process) with(kind, path string, run func(dir *node, name string, n *node) error) error {
+	return p.call(kind, path, func() error {
+		dir, name, n, err := p.find(path)
+		if err != nil || n == nil {
+			return fs.ErrNotExist
+		}
+		return run(dir, name, n)
+	})
+}
+
+// Open implements vfs.FS.
+func (p *Process) Open(path string, mode vfs.Mode) (f vfs.File, err error) {
+	err = p.call("open", path, func() error {
+		dir, name, n, err := p.find(path)
+		switch {
+		case err != nil || n == nil && mode != vfs.Ensure && mode != vfs.Replace:
+			return fs.ErrNotExist
+		case n == nil:
+			n = &node{}
+			err = p.attempt("create", path, func() { dir.change(change{set: name, node: n}) }, nil)
+		case n.names != nil:
+			return vfs.ErrIrregular
+		case mode == vfs.Replace:
+			err = p.attempt("truncate", path, func() { n.resize(0) }, nil)
+		}
+		if err == nil {
+			// As on Linux, a new descriptor hears only of a failure that nobody has.
+			f = &file{p: p, node: n, path: path, told: n.reported, readOnly: mode == vfs.Read}
+		}
+		return err
+	})
+	return f, err
+}
+
+// Mkdir implements vfs.FS.
+func (p *Process) Mkdir(path string) error {
+	return p.call("mkdir", path, func() error {
+		dir, name, n, err := p.find(path)
+		if err != nil {
+			return err
+		} else if n != nil {
+			return fs.ErrExist
+		}
+		return p.attempt("mkdir", path, func() { dir.change(change{set: name, node: newDir()}) }, nil)
+	})
+}
+
+// List implements vfs.FS.
+func (p *Process) List(path string) (names []string, err error) {
+	err = p.with("list", path, func(_ *node, _ string, n *node) error {
+		names = slices.Sorted(maps.Keys(n.names))
+		return nil
+	})
+	return names, err
+}
+
+// Rename implements vfs.FS, within one directory.
+func (p *Process) Rename(from, to string) error {
+	return p.with("rename", from, func(dir *node, name string, n *node) error {
+		if filepath.Dir(from) != filepath.Dir(to) {
+			return syscall.EXDEV
+		}
+		return p.attempt("rename", to, func() { dir.change(change{remove: name, set: filepath.Base(to), node: n}) }, nil)
+	})
+}
+
+// Remove implements vfs.FS.
+func (p *Process) Remove(path string) error {
+	return p.with("remove", path, func(dir *node, name string, n *node) error {
+		return p.attempt("remove", path, func() { dir.change(change{remove: name, node: n}) }, nil)
+	})
+}
+
+// SyncDir implements vfs.FS.
+func (p *Process) SyncDir(path string) error {
+	return p.with("syncdir", path, func(_ *node, _ string, n *node) error {
+		return p.attempt("syncdir", path, func() { n.storedNames, n.changes = maps.Clone(n.names), nil }, nil)
+	})
+}
+
+// Watch implements vfs.FS by having no watch to give.
+func (p *Process) Watch(string, func()) (func(), error) { return nil, errors.ErrUnsupported }
+
+// OpenLock implements vfs.FS.
+func (p *Process) OpenLock(path string) (l vfs.Lock, err error) {
+	err = p.with("open", path, func(_ *node, _ string, n *node) error {
+		l = &lock{p: p, node: n}
+		return nil
+	})
+	return l, err
+}
+
+// TryLock implements vfs.FS.
+func (p *Process) TryLock(path string) (func(), error) {
+	if _, err := p.Open(path, vfs.Ensure); err != nil {
+		return nil, err
+	}
+	l, err := p.OpenLock(path)
+	if err != nil {
+		return nil, err
+	}
+	return l.Release, l.Acquire(context.Background(), 0)
+}
+
+type lock struct {
+	p    *Process
+	node *node
+	held bool
+}
+
+func (l *lock) Acquire(context.Context, time.Duration) error {
+	return l.p.call("lock", "", func() error {
+		if l.node.holder != nil && !l.node.holder.ended() {
+			return vfs.ErrBusy
+		}
+		l.node.holder, l.held = l.p, true
+		return nil
+	})
+}
+
+func (l *lock) Release() {
+	_ = l.p.call("unlock", "", func() error {
+		if l.held {
+			l.node.holder, l.held = nil, false
+		}
+		return nil
+	})
+}
+
+func (l *lock) Close() { l.Release() }
+
+type file struct {
+	p        *Process
+	node     *node
+	path     string
+	told     int // how many failures of write-back it has heard of
+	readOnly bool
+}
+
+func (f *file) ReadAt(b []byte, off int64) (n int, err error) {
+	err = f.p.call("read", f.path, func() error {
+		n = copy(b, f.node.data[min(int(off), len(f.node.data)):])
+		return nil
+	})
+	if err == nil && n < len(b) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (f *file) WriteAt(b []byte, off int64) (n int, err error) {
+	write := func(size int) { n = size; f.node.write(b[:size], int(off)) }
+	err = f.p.call("write", f.path, func() error {
+		if f.readOnly {
+			return syscall.EBADF
+		}
+		n = len(b)
+		return f.p.attempt("write", f.path, func() { write(len(b)) }, func(Fate) {
+			if size := f.p.disk.random.IntN(len(b) + 1); int(off)+len(b) <= sectorSize {
+				write(0) // A write within one sector is whole or nothing.
+			} else {
+				write(min(size, len(b)-1))
+			}
+		})
+	})
+	return n, err
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.p.call("truncate", f.path, func() error {
+		return f.p.attempt("truncate", f.path, func() { f.node.resize(int(size)) }, nil)
+	})
+}
+
+func (f *file) Sync() error {
+	n := f.node
+	return f.p.call("sync", f.path, func() error {
+		err := f.p.attempt("sync", f.path, n.sync, func(fate Fate) {
+			if fate == Fail {
+				n.dirty, n.failures = nil, n.failures+1
+			}
+		})
+		if !errors.Is(err, ErrEnded) && f.told < n.failures {
+			f.told, n.reported, err = n.failures, n.failures, syscall.EIO
+		}
+		return err
+	})
+}
+
+func (f *file) Size() (size int64, err error) {
+	err = f.p.call("seek", f.path, func() error { size = int64(len(f.node.data)); return nil })
+	return size, err
+}
+
+func (f *file) Close() error { return nil }
