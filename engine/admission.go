@@ -46,7 +46,7 @@ var wellKnown = []shape{
 	newShape("api-key", `(?:\b|\\[nrt])(?P<secret>sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,}))`, "sk-"),
 	newShape("jwt", `eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+`, ".eyJ"),
 	newShape("bearer-token", `Bearer +(?P<secret>[\w.~+/-]{20,}=*)`, "Bearer "),
-	newShape("url-password", `://[^\s/:@"]*:(?P<secret>[^\s/@"]+)@`, "://"),
+	newShape("url-password", `://[^\s/:@"]*:(?P<secret>[^\s/@"?#]+)@`, "://"),
 }
 
 // clueStarts marks the hash of the first three bytes of every clue.

@@ -177,7 +177,7 @@ func TestAdmissionMasksRefusesOrLetsThrough(t *testing.T) {
 			}
 		}
 	}
-	if reply := f.do(engine.AddMessage{ID: "t", Text: "task-runner-for-the-nightly-build at https://example.com:8080/a@b"}); reply.Masked != nil {
+	if reply := f.do(engine.AddMessage{ID: "t", Text: "task-runner-for-the-nightly-build at https://example.com:8080/a@b and https://example.com:8080?to=a@b"}); reply.Masked != nil {
 		t.Errorf("plain text was masked as %v", reply.Masked)
 	}
 	f.do(engine.SetConfig{Name: "admission", Value: "refuse"})

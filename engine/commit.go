@@ -105,6 +105,8 @@ func (c *committer) begin(ctx context.Context) (journal.Tx, error) {
 			return nil, err
 		}
 	}
+	// A query may be recovering the state, which other processes should not wait for.
+	c.engine.state.Begin().Drop()
 	return c.engine.log.Begin(ctx)
 }
 

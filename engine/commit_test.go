@@ -203,3 +203,37 @@ func TestReadingChangesNothing(t *testing.T) {
 		t.Error("a reader wrote")
 	}
 }
+
+// unsynced is a Log that holds the first commit between its write and its sync.
+type unsynced struct {
+	journal.Log
+	appended, proceed chan struct{}
+	first             atomic.Bool
+}
+
+func (l *unsynced) Sync(through journal.Position) error {
+	if through.Seq == 2 && l.first.CompareAndSwap(false, true) {
+		close(l.appended)
+		<-l.proceed
+	}
+	return l.Log.Sync(through)
+}
+
+func TestARebuildDuringACommitDoesNotTakeTheStateBack(t *testing.T) {
+	dir := t.TempDir()
+	inner, err := journal.Create(t.Context(), dir, "", journal.Options{})
+	check(t, err)
+	log := &unsynced{Log: inner, appended: make(chan struct{}), proceed: make(chan struct{})}
+	e, err := engine.New(t.Context(), log, dir+"/snapshots", engine.Options{})
+	check(t, err)
+	defer e.Close()
+	done := make(chan error)
+	go func() { _, err := e.Do(t.Context(), engine.Request{Command: create("a")}); done <- err }()
+	<-log.appended
+	err = e.Snapshot(t.Context(), true)
+	seq := e.FoldedSeq()
+	close(log.proceed)
+	if check(t, errors.Join(err, <-done)); seq != 2 {
+		t.Errorf("the state went back to seq %d", seq)
+	}
+}

@@ -115,7 +115,7 @@ var codes = []CodeInfo{
 	code(HistoryChanged, 5, "The log no longer holds what a cursor or a handle has seen", journal.ErrHistoryChanged),
 	code(ProjectionStopped, 5, "A projection of your own has rejected a stored record", projection.ErrStopped),
 	code(LockTimeout, 6, "Another process kept a lock for the whole wait", journal.ErrLockTimeout, snapshot.ErrBusy),
-	code(OutcomeUnknown, 7, "A sync failed, so the command may or may not be stored", journal.ErrOutcomeUnknown),
+	code(OutcomeUnknown, 7, "The write could not be confirmed, so the command may or may not be stored", journal.ErrOutcomeUnknown),
 	code(TooNew, 8, "A later release wrote the journal", journal.ErrTooNew),
 }
 

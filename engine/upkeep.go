@@ -149,7 +149,8 @@ func (u *upkeep) finish() {
 	}
 }
 
-// Snapshot takes a snapshot now, which the Engine otherwise does by itself.
+// Snapshot takes a snapshot now, which the Engine otherwise does by itself. It
+// first reads the one in use, and does not build on it if it is damaged.
 // With rebuild set it replays the whole log, and replaces every older snapshot.
 func (e *Engine) Snapshot(ctx context.Context, rebuild bool) error {
 	if e.snapshots == "" {
@@ -166,6 +167,9 @@ func (e *Engine) Snapshot(ctx context.Context, rebuild bool) error {
 		defer state.Close()
 	}
 	err := state.Refresh(ctx)
+	if err == nil {
+		err = state.Scrub(ctx)
+	}
 	if err == nil {
 		err = state.Save(ctx, max(e.opts.LockTimeout, 5*snapshotWait), rebuild)
 	}

@@ -101,7 +101,7 @@ func (r *Report) add(err error) {
 	} else if i, ok := errors.AsType[*projection.InconsistentError](err); ok {
 		p.Seq = i.Seq
 	} else if p.Code == Corrupt {
-		p.Message += ". The log does not depend on it; rebuild the snapshots, or delete their directory"
+		p.Message += ". The log does not depend on it; run snapshot create --rebuild"
 		if d, ok := errors.AsType[*snapshot.DamageError](err); ok {
 			p.File = d.File
 		}

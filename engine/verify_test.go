@@ -95,9 +95,10 @@ func filled(t *testing.T, n int) *fixture {
 
 func TestADamagedSnapshotIsReportedPassedOverAndReplaced(t *testing.T) {
 	for name, use := range map[string]func(*fixture){
-		"query":   func(f *fixture) { f.task(engine.TaskQuery{ID: "t1"}) },
-		"listing": func(f *fixture) { f.list(engine.ListQuery{}) },
-		"command": func(f *fixture) { f.do(move("t1", "working")) },
+		"query":    func(f *fixture) { f.task(engine.TaskQuery{ID: "t1"}) },
+		"listing":  func(f *fixture) { f.list(engine.ListQuery{}) },
+		"snapshot": func(f *fixture) { check(t, f.Snapshot(t.Context(), false)) },
+		"command":  func(f *fixture) { f.do(move("t1", "working")) },
 	} {
 		f := filled(t, 40)
 		for _, layer := range f.files("snapshots/*.layer") {

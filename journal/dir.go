@@ -51,6 +51,21 @@ func (o Options) resolve() Options {
 	return o
 }
 
+// pacer spaces out the checks that open files still have their names. Only a
+// person replaces them unannounced, as when restoring a backup, and a check on
+// every call would cost a busy writer a few percent.
+type pacer struct{ last time.Time }
+
+const checkNamesEvery = 2 * time.Millisecond
+
+func (p *pacer) due() bool {
+	if time.Since(p.last) < checkNamesEvery {
+		return false
+	}
+	p.last = time.Now()
+	return true
+}
+
 // Dir is a Log in a directory. Until its first Begin it takes no lock and
 // changes nothing, so it can read a read-only copy.
 type Dir struct {
@@ -68,6 +83,7 @@ type Dir struct {
 
 	mu      sync.Mutex
 	signals *signals // nil until the end has been found
+	named   pacer
 	layout  uint64
 	durable mark
 	writer  *writer // set once, by the first to hold turn
@@ -115,6 +131,9 @@ func (d *Dir) head(ctx context.Context, afresh bool) (Position, error) {
 
 // catchUp reads on from the known end. It reports false if that cannot be trusted.
 func (d *Dir) catchUp(ctx context.Context) (bool, error) {
+	if d.named.due() && vfs.Replaced(d.signals.head) {
+		return false, nil
+	}
 	layout, err := d.signals.layout()
 	if err != nil || layout != d.layout {
 		return false, err

@@ -17,8 +17,9 @@ var (
 	// ErrLockTimeout occurs when another writer keeps the lock for the whole
 	// wait. Nothing was written.
 	ErrLockTimeout = errors.New("timed out waiting for the journal's lock")
-	// ErrOutcomeUnknown occurs when a sync fails: the records may or may not
-	// survive. The Log refuses all further use and must be opened again.
+	// ErrOutcomeUnknown occurs when records were written and cannot be
+	// confirmed. If a sync failed, the Log refuses all further use and must be
+	// opened again.
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 	// ErrHistoryChanged occurs when a Position is not part of the log, as
 	// after the log was restored from an older backup.
@@ -42,7 +43,7 @@ type CorruptError struct {
 
 func (e *CorruptError) Error() string {
 	return fmt.Sprintf("journal is corrupt: %s at offset %d (last good seq %d): %s. "+
-		"Nothing was changed; copy the journal aside, then restore the file from a backup",
+		"Nothing was changed; stop its writers, copy the journal aside, then restore the file from a backup",
 		e.File, e.Offset, e.LastGood, e.Reason)
 }
 

@@ -154,23 +154,27 @@ func (s *segment) cachedLines(offset int64) ([]byte, error) {
 
 // packer writes a sealed segment.
 type packer struct {
-	out     io.Writer
-	encoder *zstd.Encoder
-	index   []byte
+	out   io.Writer
+	index []byte
 
 	packed, check []byte
 }
 
-func newPacker(out io.Writer) (*packer, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<17))
-	return &packer{out: out, encoder: encoder, index: make([]byte, indexHeader)}, err
-}
+// encoder is shared by all seals, which would otherwise each allocate its tables.
+var encoder = sync.OnceValue(func() *zstd.Encoder {
+	e, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<17))
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return e
+})
+
+func newPacker(out io.Writer) *packer { return &packer{out: out, index: make([]byte, indexHeader)} }
 
 // add writes whole lines as one frame. It decompresses the frame again first,
 // because the frame is about to become the only copy.
 func (p *packer) add(text []byte) (err error) {
-	p.packed = p.encoder.EncodeAll(text, p.packed[:0])
+	p.packed = encoder().EncodeAll(text, p.packed[:0])
 	p.check, err = decoder().DecodeAll(p.packed, slices.Grow(p.check[:0], len(text)+64))
 	if err != nil || !bytes.Equal(p.check, text) {
 		return malformed("a compressed frame does not give back its text")

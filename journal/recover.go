@@ -73,6 +73,7 @@ func (w *writer) recover(ctx context.Context) (err error) {
 		if err := errors.Join(w.signals.head.Sync(), d.fs.SyncDir(d.path)); err != nil {
 			return d.fail(err)
 		}
+		d.opts.Warn(fmt.Errorf("%s was missing or damaged, and now says seq %d; if the log had lost records from its end, nothing shows it", w.signals.headPath, w.end.Seq))
 	}
 	names, _, err := d.shelf.files()
 	if err != nil {

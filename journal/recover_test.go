@@ -8,8 +8,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/taskjournal/taskjournal/internal/rig"
+	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/internal/vfs/vfstest"
 	"github.com/taskjournal/taskjournal/journal"
 )
@@ -238,5 +240,44 @@ func TestASealThatFailsAtAnyStepIsFinishedByTheNextWriter(t *testing.T) {
 		if files := glob(t, dir, "log", "*"); len(files) != 2 || !strings.HasSuffix(files[0], ".zst") {
 			t.Errorf("%v: the log is %v", op, files)
 		}
+	}
+}
+
+func TestNothingIsAcknowledgedBeforeHeadIsRaised(t *testing.T) {
+	log, dir := create(t, journal.Options{LockTimeout: time.Millisecond})
+	add(t, log, "a")
+	release, err := vfs.OS{}.TryLock(filepath.Join(dir, "head"))
+	check(t, err)
+	defer release()
+	_, err = commit(t, log, "b")
+	wantError(t, err, journal.ErrOutcomeUnknown)
+}
+
+func TestAWriterNoticesThatAPersonReplacedItsFiles(t *testing.T) {
+	log, dir := create(t, journal.Options{})
+	add(t, log, "a")
+	writeFile(t, readFile(t, dir, "log", firstSegment), dir, "edited")
+	check(t, os.Rename(filepath.Join(dir, "edited"), filepath.Join(dir, "log", firstSegment)))
+	log.ExpireNameChecks()
+	add(t, log, "b")
+	wantWords(t, open(t, dir, journal.Options{}), "a b")
+
+	backup := t.TempDir()
+	check(t, os.CopyFS(backup, os.DirFS(dir)))
+	check(t, os.RemoveAll(dir))
+	check(t, os.Rename(backup, dir))
+	add(t, open(t, dir, journal.Options{}), "c")
+	log.ExpireNameChecks()
+	wantWords(t, log, "a b c")
+	_, err := commit(t, log, "lost")
+	wantError(t, err, journal.ErrHistoryChanged)
+}
+
+func TestALostHeadIsRestoredWithAWarning(t *testing.T) {
+	dir, _ := damaged(t, 0, func(lines [][]byte) [][]byte { return lines })
+	var warning error
+	end := add(t, open(t, dir, journal.Options{Warn: func(err error) { warning = err }}), "z")
+	if warning == nil || !bytes.Contains(readFile(t, dir, "head"), []byte(end.Hash.String())) {
+		t.Errorf("warned %v, and head is %s", warning, readFile(t, dir, "head"))
 	}
 }

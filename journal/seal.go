@@ -106,11 +106,8 @@ func (d *Dir) seal(plain segmentName) error {
 }
 
 func (d *Dir) pack(source *segment, out io.Writer) error {
-	buffered := bufio.NewWriterSize(out, 256<<10)
-	p, err := newPacker(buffered)
-	if err != nil {
-		return err
-	}
+	buffered := bufio.NewWriterSize(out, 4*d.rig.FrameBytes)
+	p := newPacker(buffered)
 	var buf []byte
 	var offset int64
 	for {

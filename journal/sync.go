@@ -52,7 +52,9 @@ func (w *writer) flush(end mark) error {
 	if err := w.file.Sync(); err != nil {
 		return d.fail(err)
 	}
-	w.raiseHead(end.Position)
+	if err := w.raiseHead(end.Position); err != nil {
+		return err
+	}
 	d.settle(end)
 	return nil
 }
@@ -70,17 +72,20 @@ func (d *Dir) settle(end mark) {
 	d.bell.ring()
 }
 
-// raiseHead cannot fail a commit: the records are durable, and head is only a
-// lower bound, which any power loss may leave as far behind.
-func (w *writer) raiseHead(to Position) {
-	err := w.headLock.Acquire(context.Background(), courtesyWait)
-	if err == nil {
-		err = w.signals.raiseHead(to)
-		w.headLock.Release()
+// raiseHead comes before any reply, or damage to an acknowledged record would
+// pass for a torn tail. If the disk refuses the write, the commit stands: it is
+// durable, and a power loss may leave head as far behind.
+func (w *writer) raiseHead(to Position) error {
+	wait, path := w.dir.opts.LockTimeout, w.signals.headPath
+	if err := w.headLock.Acquire(context.Background(), wait); err != nil {
+		return fmt.Errorf("%w: seq %d is on disk but cannot be confirmed, because a process has held the lock on %s for %v (%w); resume or end that process",
+			ErrOutcomeUnknown, to.Seq, path, wait, err)
 	}
-	if err != nil {
-		w.dir.opts.Warn(fmt.Errorf("seq %d is durable, but %s could not be raised to it: %w", to.Seq, w.signals.headPath, err))
+	defer w.headLock.Release()
+	if err := w.signals.raiseHead(to); err != nil {
+		w.dir.opts.Warn(fmt.Errorf("seq %d is durable, but %s could not be raised to it: %w", to.Seq, path, err))
 	}
+	return nil
 }
 
 // syncFailed is final for a handle. The kernel has marked the pages clean, so

@@ -17,7 +17,7 @@ const (
 	busyCommits = 8
 	// Filling ahead writes each byte twice, which pays only for small writes.
 	maxReservedWrite = 32 << 10
-	// Nothing rests on head or on a trim, so neither waits long for a lock.
+	// Nothing rests on a trim, so it does not wait long for the lock.
 	courtesyWait = time.Second
 )
 
@@ -29,8 +29,10 @@ var blanks = bytes.Repeat([]byte{' '}, pageSize)
 // only under the write lock. A reader's view will not do: it may have been
 // taken between the raising of the layout counter and the change it announces.
 type writer struct {
-	dir  *Dir
-	lock vfs.Lock
+	dir      *Dir
+	lock     vfs.Lock
+	lockFile vfs.File // tells whether lock is still the journal's
+	named    pacer
 
 	// syncing is held to sync, and with the write lock to replace these three.
 	syncing  sync.Mutex
@@ -57,14 +59,14 @@ func (d *Dir) openWriter() error {
 	if err != nil {
 		return fmt.Errorf("the journal cannot be written: %w", err)
 	}
-	_ = f.Close()
 	lock, err := d.fs.OpenLock(name)
 	if err != nil {
+		_ = f.Close()
 		return err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.writer = &writer{dir: d, lock: lock}
+	d.writer = &writer{dir: d, lock: lock, lockFile: f}
 	return nil
 }
 
@@ -84,15 +86,19 @@ func (w *writer) close() {
 	defer w.syncing.Unlock()
 	w.closeFiles()
 	w.lock.Close()
+	_ = w.lockFile.Close()
 }
 
 // catchUp moves end past what other processes have added. Anything unusual is
 // left to recover, which starts from nothing.
 func (w *writer) catchUp(ctx context.Context) error {
-	if w.file != nil {
+	if w.file != nil && (!w.named.due() || !vfs.Replaced(w.file) && !vfs.Replaced(w.lockFile)) {
 		if current, err := w.follow(ctx); current || err != nil {
 			return err
 		}
+	}
+	if vfs.Replaced(w.lockFile) {
+		return fmt.Errorf("%w: %s was moved, removed or replaced while it was open. Nothing was written; open it again", ErrHistoryChanged, w.dir.path)
 	}
 	// What we have written is synced through the descriptor that wrote it.
 	if err := w.sync(w.dir.written.Seq); err != nil {

@@ -72,11 +72,7 @@ func (s *State) rebase(i int, snap *snapshot.Snapshot) {
 // of wait. With whole set it builds on no file in the directory.
 func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error {
 	for i, store := range s.stores {
-		name := coreName
-		if i > 0 {
-			name = s.opts.Custom[i-1].Name
-		}
-		err := s.view(ctx, name, func(f frozen) error {
+		err := s.view(ctx, s.name(i), func(f frozen) error {
 			snap, err := store.Take(ctx, snapshot.Update{
 				At: f.at, Base: f.base, Whole: whole, Wait: wait,
 				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) { return s.changes(f, base, i == 0) },
@@ -106,6 +102,25 @@ func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snap
 		s.saved.Store(&recentTasks{at: f.at, tasks: tasks})
 	}
 	return append(changes, indexes...), err
+}
+
+// Scrub reads the snapshots in use, and recovers without any that is damaged,
+// so that the next Save does not build on it.
+func (s *State) Scrub(ctx context.Context) error {
+	for i := range s.stores {
+		err := s.view(ctx, s.name(i), func(f frozen) error { return f.base.Check(false) })
+		if err != nil && !errors.Is(err, ErrStopped) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *State) name(table int) string {
+	if table == 0 {
+		return coreName
+	}
+	return s.opts.Custom[table-1].Name
 }
 
 // NeedsMerge reports whether Merge has work to do.

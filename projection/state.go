@@ -119,7 +119,7 @@ func (s *State) passedOver(err error) {
 	s.mu.Lock()
 	s.origin.PassedOver = append(s.origin.PassedOver, err.Error())
 	s.mu.Unlock()
-	s.warn(fmt.Errorf("%w; the log is used instead, and the next write takes a new snapshot", err))
+	s.warn(fmt.Errorf("%w; the log is used instead. If this keeps happening, run snapshot create --rebuild", err))
 }
 
 func (s *State) warn(err error) {
@@ -170,6 +170,12 @@ func (s *State) recover(ctx context.Context, useSnapshots bool) (err error) {
 				return err
 			}
 			t.at = t.base.Position()
+		}
+	}
+	// The state must not go back behind records whose sync is still under way.
+	if s.tables != nil {
+		if err := s.log.Sync(s.tables[0].at); err != nil {
+			return err
 		}
 	}
 	head, err := s.log.Head(ctx)

@@ -21,7 +21,7 @@ type layerBuilder struct {
 // buildLayer writes the merge of sources, newest first. A layer with nothing
 // below it has no use for deletions.
 func buildLayer(ctx context.Context, out io.Writer, sources []source, bottom bool) (layerInfo, error) {
-	b := layerBuilder{out: bufio.NewWriterSize(out, 128<<10), levels: []*blockBuilder{{}}}
+	b := layerBuilder{out: bufio.NewWriterSize(out, 32<<10), levels: []*blockBuilder{{}}}
 	seen := 0
 	err := merge(sources, "", func(key, value []byte) bool {
 		if value != nil || !bottom {

@@ -214,9 +214,7 @@ func (c *layerCursor) next() (bool, error) {
 	return false, nil
 }
 
-// check reads every byte of the layer, and looks up every entry, so that the
-// index and the filter are held to the data as well as to their checksums.
-func (l *layer) check() error {
+func (l *layer) check(lookups bool) error {
 	if size, err := l.file.Size(); err != nil || size != l.Bytes {
 		return l.damage(0, fmt.Errorf("it has %d bytes, and its manifest says %d", size, l.Bytes))
 	}
@@ -229,6 +227,9 @@ func (l *layer) check() error {
 	c := l.cursor()
 	var last []byte
 	ok, err := c.seek("")
+	for ok && !lookups {
+		ok, err = c.next()
+	}
 	for n := 0; ok; n++ {
 		key, value := c.entry()
 		got, found, getErr := l.get(string(key), xxhash.Sum64(key))

@@ -62,9 +62,11 @@ func (s *Snapshot) Scan(from string, changes []Entry, visit func(key, value []by
 }
 
 // Check reads all of the snapshot, and returns a *DamageError if any is damaged.
-func (s *Snapshot) Check() error {
+// With lookups it also looks up every entry, which takes far longer, and holds
+// the indexes and filters to the data in case their checksums were forged.
+func (s *Snapshot) Check(lookups bool) error {
 	for _, l := range s.stack() {
-		if err := l.check(); err != nil {
+		if err := l.check(lookups); err != nil {
 			return err
 		}
 	}

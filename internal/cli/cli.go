@@ -25,7 +25,7 @@ func Main() {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "jctl") {
 		name = "jctl"
 	}
-	a := &app{name: name, stdin: os.Stdin, console: newConsole(os.Stdout, os.Stderr)}
+	a := &app{name: name, stdin: os.Stdin, lockTimeout: -1, console: newConsole(os.Stdout, os.Stderr)}
 	os.Exit(a.main(os.Args[1:]))
 }
 
@@ -61,10 +61,13 @@ func (a *app) main(args []string) int {
 			flags = args[:i]
 		}
 		a.json = a.json || slices.Contains(flags, "--json")
+		if strings.HasPrefix(err.Error(), "unknown shorthand") {
+			err = fmt.Errorf("%w (put -- before text that starts with a dash)", err)
+		}
 		err = usage("%s; see '%s --help'", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 	}
-	if flushErr := a.out.Flush(); err == nil {
-		err = flushErr
+	if flushErr := a.out.Flush(); flushErr != nil && (err == nil || errors.Is(err, flushErr)) {
+		err = fmt.Errorf("the output could not be written (%w). Whatever the command changed is stored, so check before you repeat it", flushErr)
 	}
 	status := 0
 	if exit, ok := errors.AsType[exitStatus](err); ok {
@@ -105,6 +108,12 @@ verify`)
 	root.Version = version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(a.out)
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "meta" {
+			return "metadata"
+		}
+		return pflag.NormalizedName(name)
+	})
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.journal, "journal", "", "the journal's `directory` (default $TASKJOURNAL)")
 	flags.StringVar(&a.actor, "actor", "", "the `name` that signs what is written (default $TASKJOURNAL_ACTOR, or your login name)")

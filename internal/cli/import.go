@@ -2,14 +2,18 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/importer"
 )
 
 func (a *app) importCommand() *cobra.Command {
 	var format string
+	var dryRun bool
 	var events importer.EventLog
 	c := a.command(spec{
 		use: "import FILE", short: "Import another system's event log",
@@ -23,11 +27,15 @@ changes no state. Importing a file again adds only what is new in it.`,
 			if format != "events" {
 				return usage("the format %.40q is unknown; this release imports events", format)
 			}
+			if dryRun {
+				return a.tryImport(ctx, args[0], events)
+			}
 			return a.importEvents(ctx, args[0], events)
 		},
 	})
 	f := c.Flags()
 	f.StringVar(&format, "format", "events", "the file's `format`")
+	f.BoolVar(&dryRun, "dry-run", false, "count what the file would give in an empty journal, and keep nothing")
 	f.StringVar(&events.IDField, "id-field", "", "the `field` with the task's id; a dotted path works (default \"id\")")
 	f.StringVar(&events.StateField, "state-field", "", "the `field` with the state or the event's name (default \"state\")")
 	f.StringVar(&events.ActorField, "actor-field", "", "the `field` that says who did it (default \"actor\")")
@@ -38,14 +46,38 @@ changes no state. Importing a file again adds only what is new in it.`,
 	return c
 }
 
-func (a *app) importEvents(ctx context.Context, name string, format importer.EventLog) error {
-	file, err := a.openInput(name)
+// tryImport imports into a journal that it then throws away.
+func (a *app) tryImport(ctx context.Context, name string, format importer.EventLog) (err error) {
+	if a.journal, err = os.MkdirTemp("", "taskjournal-dry-run-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(a.journal)) }()
+	e, err := engine.Create(ctx, a.journal, a.options())
 	if err != nil {
 		return err
 	}
+	defer e.Close()
+	_, err = a.importInto(ctx, e, name, format)
+	a.note("this was a dry run, and nothing was kept")
+	return err
+}
+
+func (a *app) importEvents(ctx context.Context, name string, format importer.EventLog) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err
+	}
+	counts, err := a.importInto(ctx, e, name, format)
+	if counts.Findings > 0 {
+		a.note("see the findings with '%s log --type import.finding', or a task's with '%s task history ID'", a.name, a.name)
+	}
+	return err
+}
+
+func (a *app) importInto(ctx context.Context, e *engine.Engine, name string, format importer.EventLog) (counts importer.Counts, err error) {
+	file, err := a.openInput(name)
+	if err != nil {
+		return counts, err
 	}
 	in := &meter{Reader: file, report: a.progress("importing")}
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
@@ -56,15 +88,15 @@ func (a *app) importEvents(ctx context.Context, name string, format importer.Eve
 		in.total = uint64(info.Size())
 	}
 	format.Warn = a.warn
-	counts, err := importer.Events(ctx, e, in, format)
+	counts, err = importer.Events(ctx, e, in, format)
 	if a.endProgress(); err != nil && counts.Read == 0 {
-		return err
+		return counts, err
+	}
+	if counts.Notes > 0 && counts.Transitions == 0 && counts.Duplicates == 0 {
+		a.warn(errors.New("no record was a transition; --map turns the file's values into states, and --dry-run tries it out"))
 	}
 	if a.json {
-		if printErr := writeJSON(a.out, counts); err == nil {
-			err = printErr
-		}
-		return err
+		return counts, errors.Join(err, writeJSON(a.out, counts))
 	}
 	a.printf("read %s: %s, %s, %s, %s, %s\n", plural(counts.Read, "record"), plural(counts.Tasks, "new task"),
 		plural(counts.Transitions, "transition"), plural(counts.Notes, "note"), plural(counts.Findings, "finding"), plural(counts.Duplicates, "duplicate"))
@@ -72,8 +104,5 @@ func (a *app) importEvents(ctx context.Context, name string, format importer.Eve
 	if counts.Masked > 0 {
 		a.note("masked what looked like credentials in %s", plural(counts.Masked, "record"))
 	}
-	if counts.Findings > 0 {
-		a.note("see the findings with '%s log --type import.finding', or a task's with '%s task history ID'", a.name, a.name)
-	}
-	return err
+	return counts, err
 }

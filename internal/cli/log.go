@@ -93,6 +93,9 @@ func (r *logReader) start(ctx context.Context, log journal.Log) error {
 	if r.at.Journal = log.ID(); err != nil || orZero(r.from) <= 1 {
 		return err
 	}
+	if *r.from > head.Seq+1 && r.cursorFile != "" {
+		return usage("--from is past the end of the log (seq %d), which a cursor cannot hold; give %d or less", head.Seq, head.Seq+1)
+	}
 	before, err := log.Record(ctx, min(*r.from-1, head.Seq))
 	r.at.Position = before.Position()
 	return err

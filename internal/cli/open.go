@@ -24,6 +24,9 @@ func (a *app) named() (string, error) {
 	if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
 		return "", usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
 	}
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return "", usage("%q is a file, and a journal is a directory; check the path", dir)
+	}
 	return dir, nil
 }
 
@@ -41,11 +44,7 @@ func (a *app) newJournalDir(args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir = cmp.Or(dir, localJournal)
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return "", usage("%q is a file; a journal needs a new or empty directory", dir)
-	}
-	return filepath.Abs(dir)
+	return filepath.Abs(cmp.Or(dir, localJournal))
 }
 
 // locate returns the journal's directory. It creates only the user's default
@@ -101,7 +100,11 @@ func (a *app) options() engine.Options {
 			actor = u.Username
 		}
 	}
-	return engine.Options{Actor: actor, LockTimeout: time.Duration(a.lockTimeout), Warn: a.warn}
+	wait := time.Duration(0) // The default.
+	if a.lockTimeout >= 0 {
+		wait = max(time.Duration(a.lockTimeout), time.Nanosecond)
+	}
+	return engine.Options{Actor: actor, LockTimeout: wait, Warn: a.warn}
 }
 
 // open opens the engine, which main closes.

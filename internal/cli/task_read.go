@@ -125,6 +125,9 @@ task list --state failed --project docs --json`,
 					return usage("%v", err)
 				}
 			}
+			if limit != nil && *limit == 0 {
+				return nil
+			}
 			return a.list(ctx, q, orZero(limit))
 		},
 	})
@@ -133,7 +136,7 @@ task list --state failed --project docs --json`,
 	f.StringVar(&q.Agent, "agent", "", "only tasks from or to this `agent`")
 	f.BoolVar(&q.Pending, "pending", false, "only open tasks; with --agent, only those to that agent")
 	f.BoolVar(&q.Pruned, "pruned", false, "the pruned tasks, instead of the others")
-	f.Var(pairsFlag{pairs: &q.Metadata}, "meta", "only tasks with this metadata; may be repeated")
+	f.Var(pairsFlag{pairs: &q.Metadata}, "metadata", "only tasks with this metadata; may be repeated")
 	f.StringVar(&tenant, "tenant", "", "short for --meta tenant=`name`")
 	f.StringVar(&project, "project", "", "short for --meta project=`name`")
 	f.Var(countFlag[int]{&limit}, "limit", "stop after so many tasks")

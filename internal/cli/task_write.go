@@ -84,7 +84,7 @@ task create --to builder --id t1 --key nightly-12-25 --meta project=docs - < bri
 	f.StringVar(&create.Machine, "machine", "", "the `name` of its state machine (default \"task\")")
 	f.StringVar(&create.State, "state", "", "the `state` to start in, if its machine has a choice")
 	f.Var(countFlag[int]{&create.Priority}, "priority", "0 is the highest (default 2)")
-	f.Var(pairsFlag{pairs: &create.Metadata}, "meta", "metadata, such as project=docs; may be repeated")
+	f.Var(pairsFlag{pairs: &create.Metadata}, "metadata", "such as project=docs; may be repeated, or shortened to --meta")
 	writeFlags(c, &key, &create.ExpectRev)
 	_ = c.MarkFlagRequired("to")
 	return c

@@ -17,6 +17,7 @@ import (
 type file struct {
 	fd     int
 	name   string
+	inode  uint64
 	closed atomic.Bool
 }
 
@@ -58,7 +59,13 @@ func openRegular(name string, mode Mode) (*file, error) {
 		_ = f.Close()
 		return nil, err
 	}
+	f.inode = st.Ino
 	return f, nil
+}
+
+func (f *file) replaced() bool {
+	inode, err := inodeOf(f.name)
+	return errors.Is(err, unix.ENOENT) || err == nil && inode != f.inode
 }
 
 // Open implements FS.
