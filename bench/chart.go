@@ -57,7 +57,7 @@ func (b *bench) draw(dir string) error {
 }
 
 // colours are Okabe and Ito's, which most colour-blind readers can tell apart.
-// Variants of one store share a colour, and the second is dashed.
+// Variants of one store share a colour, and differ in their dashes.
 var colours = map[string]string{ours: "#d55e00", "sqlite": "#0072b2", "pebble": "#009e73", "bbolt": "#cc79a7"}
 
 func (c *chart) svg(title, xLabel, yLabel, note string) string {
@@ -95,9 +95,11 @@ func (c *chart) svg(title, xLabel, yLabel, note string) string {
 		text(20, 438+12*float64(i), `font-size="9" fill="#666"`, line)
 	}
 	for i, name := range c.names {
-		family, _, variant := strings.Cut(name, "-")
+		family, variant, _ := strings.Cut(name, "-")
 		stroke := fmt.Sprintf(`fill="none" stroke="%s" stroke-width="2"`, colours[family])
-		if variant {
+		if variant == "grouped" {
+			stroke += ` stroke-dasharray="2 3"`
+		} else if variant != "" {
 			stroke += ` stroke-dasharray="6 4"`
 		}
 		var points []string

@@ -16,11 +16,9 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
 )
 
-const steps = 30
-
 func trace(t *testing.T, seed uint64) (ops []simdisk.Op) {
 	t.Helper()
-	if err := newScenario(seed, func(_ int, op simdisk.Op) simdisk.Fate { ops = append(ops, op); return simdisk.Succeed }).run(steps); err != nil {
+	if err := newScenario(seed, func(_ int, op simdisk.Op) simdisk.Fate { ops = append(ops, op); return simdisk.Succeed }).run(); err != nil {
 		t.Fatal(err)
 	}
 	return ops
@@ -54,7 +52,7 @@ func TestAFaultAtEveryOperationLosesNothing(t *testing.T) {
 						return fate
 					}
 					return simdisk.Succeed
-				}).run(steps)
+				}).run()
 				if err != nil {
 					t.Fatalf("at operation %d, %v: %v", at+1, op, err)
 				}
@@ -85,7 +83,7 @@ func TestRandomSchedulesLoseNothing(t *testing.T) {
 		t.Run(fmt.Sprint(shard), func(t *testing.T) {
 			t.Parallel()
 			for seed := *firstSeed + shard; seed < *firstSeed+*schedules; seed += shards {
-				if err := newScenario(seed, randomFaults(seed)).run(steps); err != nil {
+				if err := newScenario(seed, randomFaults(seed)).run(); err != nil {
 					t.Fatalf("-seed %d -schedules 1: %v", seed, err)
 				}
 			}
@@ -113,7 +111,7 @@ func TestEachSkippedStepIsCaught(t *testing.T) {
 						return simdisk.Skip
 					}
 					return faults(n, op)
-				}).run(steps)
+				}).run()
 				if err != nil {
 					t.Logf("seed %d: %v", seed, err)
 					return

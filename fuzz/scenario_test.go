@@ -15,7 +15,10 @@ import (
 	"github.com/taskjournal/taskjournal/journal"
 )
 
-const dir = "/data/journal"
+const (
+	dir   = "/data/journal"
+	steps = 30
+)
 
 // scenario is several processes that take turns at one journal on a simulated
 // disk. Its seed decides everything, so a seed reproduces a run.
@@ -83,7 +86,7 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 }
 
 // run plays some steps, then cuts the power and judges what is left.
-func (s *scenario) run(steps int) error {
+func (s *scenario) run() error {
 	i := 0
 	for step := range steps {
 		if s.random.IntN(5) == 0 { // A process keeps its turn long enough to get busy.
