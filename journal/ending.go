@@ -74,6 +74,23 @@ func (d *Dir) findEnding(ctx context.Context, head Position) (ending, error) {
 	return end, nil
 }
 
+// survey reads head, and then finds the end of the log. It looks again even for
+// a writer, whose lock does not stop a sealer from removing a file it has replaced.
+func (d *Dir) survey(ctx context.Context) (head Position, end ending, err error) {
+	signals, err := d.openSignals(vfs.Read)
+	if err != nil {
+		return head, end, err
+	}
+	defer signals.close()
+	err = d.shelf.lookAgain(func() error {
+		if head, err = signals.witness(); err == nil {
+			end, err = d.findEnding(ctx, head)
+		}
+		return err
+	})
+	return head, end, err
+}
+
 // lastKnown returns the mark from which the search for the end begins.
 func (d *Dir) lastKnown(ctx context.Context, head Position) (mark, error) {
 	if head.Seq == 0 {

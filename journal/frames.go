@@ -98,10 +98,7 @@ func (s *segment) loadIndex() error {
 
 func (s *segment) frameNear(seq uint64) lineStart {
 	i := sort.Search(len(s.frames)-1, func(i int) bool { return s.frames[i].seq > seq })
-	if i == 0 || s.frames[i-1].seq > seq {
-		return s.frames[0].lineStart
-	}
-	return s.frames[i-1].lineStart
+	return s.frames[max(i, 1)-1].lineStart
 }
 
 // frameAt returns the index of the frame that holds offset, or -1.

@@ -12,7 +12,7 @@ import (
 )
 
 // Group is a run of atomic batches, encoded and chained, that one write and
-// one sync commit together. Call Reset before the first Add.
+// one sync commit together. The zero Group starts a new log.
 type Group struct {
 	start Position
 	text  []byte

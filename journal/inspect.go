@@ -25,7 +25,7 @@ func (d *Dir) Inspect(ctx context.Context) (c Condition, err error) {
 	if err := d.failed(); err != nil {
 		return c, err
 	}
-	if err := d.shelf.lookAgain(func() error { c = Condition{}; return d.inspectEnd(ctx, &c) }); err != nil {
+	if err := d.inspectEnd(ctx, &c); err != nil {
 		return c, err
 	}
 	if err := d.inspectSegments(&c); err != nil {
@@ -43,22 +43,13 @@ func (d *Dir) Inspect(ctx context.Context) (c Condition, err error) {
 }
 
 func (d *Dir) inspectEnd(ctx context.Context, c *Condition) error {
-	signals, err := d.openSignals(vfs.Read)
-	if err != nil {
-		return err
-	}
-	defer signals.close()
-	head, err := signals.witness()
-	if err != nil {
-		return err
-	}
-	end, err := d.findEnding(ctx, head)
+	head, end, err := d.survey(ctx)
 	if err != nil {
 		return err
 	}
 	if head.Seq == 0 {
 		c.Faults = append(c.Faults, fmt.Sprintf(
-			"%s is missing or damaged, so records cut from the end of the log would go unnoticed; the next write restores it", signals.headPath))
+			"%s is missing or damaged, so records cut from the end of the log would go unnoticed; the next write restores it", filepath.Join(d.path, headName)))
 	}
 	if end.torn > 0 {
 		c.Notes = append(c.Notes, fmt.Sprintf(

@@ -35,7 +35,7 @@ func (w *writer) recover(ctx context.Context) (err error) {
 			w.closeFiles()
 		}
 	}()
-	head, end, err := w.survey(ctx)
+	head, end, err := d.survey(ctx) // Before anything is created or changed.
 	if err != nil {
 		return err
 	}
@@ -81,23 +81,6 @@ func (w *writer) recover(ctx context.Context) (err error) {
 	}
 	w.sealDue = slices.ContainsFunc(names, func(n segmentName) bool { return !n.sealed && n.first < w.end.segment })
 	return nil
-}
-
-// survey finds the end of the log before anything is created or changed.
-func (w *writer) survey(ctx context.Context) (head Position, end ending, err error) {
-	signals, err := w.dir.openSignals(vfs.Read)
-	if err != nil {
-		return head, end, err
-	}
-	defer signals.close()
-	// The lock does not stop a sealer from removing a file it has replaced.
-	err = w.dir.shelf.lookAgain(func() error {
-		if head, err = signals.witness(); err == nil {
-			end, err = w.dir.findEnding(ctx, head)
-		}
-		return err
-	})
-	return head, end, err
 }
 
 func (w *writer) openSegment(head Position, end ending) (err error) {

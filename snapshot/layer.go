@@ -90,7 +90,15 @@ func (l *layer) keep(offset int64, b []byte) {
 	l.kept[offset] = b
 }
 
-func (l *layer) index(h handle) (block []byte, err error) {
+// block returns a block that lies depth levels above the data. An index block
+// is kept, and a data block is read into *buf.
+func (l *layer) block(h handle, depth int, buf *[]byte) (block []byte, err error) {
+	if depth == 0 {
+		if block, err = l.read(h, *buf); err == nil {
+			*buf = block
+		}
+		return block, err
+	}
 	if block = l.recall(h.Offset); block == nil {
 		if block, err = l.read(h, nil); err == nil {
 			l.keep(h.Offset, block)
@@ -133,12 +141,7 @@ func (l *layer) get(key string, hash uint64) (value []byte, found bool, err erro
 	defer lookups.Put(scratch)
 	r, h := &scratch.reader, l.Root
 	for depth := l.Depth; ; depth-- {
-		var block []byte
-		if depth > 0 {
-			block, err = l.index(h)
-		} else if block, err = l.read(h, scratch.buf); err == nil {
-			scratch.buf = block
-		}
+		block, err := l.block(h, depth, &scratch.buf)
 		if err != nil {
 			return nil, false, err
 		}
@@ -176,13 +179,7 @@ func (c *layerCursor) seek(key string) (bool, error) { return c.descend(0, c.lay
 // descend fills the path from level down, at the first key not less than key.
 func (c *layerCursor) descend(level int, h handle, key string) (bool, error) {
 	for ; level < len(c.path); level++ {
-		var block []byte
-		var err error
-		if level < len(c.path)-1 {
-			block, err = c.layer.index(h)
-		} else if block, err = c.layer.read(h, c.buf); err == nil {
-			c.buf = block
-		}
+		block, err := c.layer.block(h, c.layer.Depth-level, &c.buf)
 		if err != nil {
 			return false, err
 		}
