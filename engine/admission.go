@@ -32,10 +32,12 @@ func newShape(kind, pattern string, clues ...string) shape {
 	return shape{kind, clues, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })}
 }
 
+var awsSecretKey = newShape("aws-secret-key", `(?i)secret_?access_?key\\?["']?\s*[=:]\s*\\?["']?(?P<secret>[A-Za-z0-9/+]{40})`, "_access_key", "_ACCESS_KEY", "AccessKey")
+
 var wellKnown = []shape{
 	newShape("private-key", `-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|$)`, "PRIVATE KEY"),
 	newShape("aws-access-key", `(?:AKIA|ASIA)[A-Z0-9]{16}\b`, "AKIA", "ASIA"),
-	newShape("aws-secret-key", `(?i)secret_?access_?key\\?["']?\s*[=:]\s*\\?["']?(?P<secret>[A-Za-z0-9/+]{40})`, "_access_key", "_ACCESS_KEY", "AccessKey"),
+	awsSecretKey,
 	newShape("google-api-key", `AIza[\w-]{35}`, "AIza"),
 	newShape("github-token", `gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}`, "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
 	newShape("gitlab-token", `glpat-[\w-]{20,}`, "glpat-"),
@@ -200,9 +202,9 @@ func (s *screen) json(field string, raw json.RawMessage) json.RawMessage {
 // member screens a named value. An AWS secret key has no shape of its own, and
 // is known only by the name before it.
 func (s *screen) member(field, before, text string) string {
-	if s.policy.mode != admissionOff && len(text) == 40 && len(before) <= MaxNameBytes && len(findShapes(nil, wellKnown[2:3], before+"="+text)) > 0 {
-		s.found(field, wellKnown[2].kind)
-		return "[masked:" + wellKnown[2].kind + "]"
+	if s.policy.mode != admissionOff && len(text) == 40 && len(before) <= MaxNameBytes && len(findShapes(nil, []shape{awsSecretKey}, before+"="+text)) > 0 {
+		s.found(field, awsSecretKey.kind)
+		return "[masked:" + awsSecretKey.kind + "]"
 	}
 	return s.text(field, text)
 }

@@ -3,8 +3,8 @@ package engine
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -188,13 +188,12 @@ func (b *batch) expect(stream string, rev *uint64) error {
 	if err != nil || head.Rev == *rev {
 		return err
 	}
-	stale := refuse(StaleRev, "%s is at rev %d, not %d; read it again and decide anew", strconv.Quote(stream), head.Rev, *rev)
-	stale.Rev = head.Rev
+	stale, inState := &Error{Code: StaleRev, Rev: head.Rev}, ""
 	if strings.HasPrefix(stream, projection.TaskStreams) {
 		if t, err := b.tx.Task(stream); err == nil {
-			stale.State = t.State
-			stale.Message = strings.Replace(stale.Message, "; read", ", and its state is "+t.State+"; read", 1)
+			stale.State, inState = t.State, ", and its state is "+t.State
 		}
 	}
+	stale.Message = fmt.Sprintf("%q is at rev %d, not %d%s; read it again and decide anew", stream, head.Rev, *rev, inState)
 	return stale
 }

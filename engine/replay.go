@@ -42,8 +42,6 @@ type ReplayStats struct {
 // Nanos is a duration that marshals as a number.
 type Nanos int64
 
-func (n Nanos) String() string { return time.Duration(n).String() }
-
 // Replay recovers the state of the journal in dir, as Open does, and digests
 // it. It changes nothing.
 func Replay(ctx context.Context, dir string, opts Options, how ReplayOptions) (Replayed, error) {

@@ -148,8 +148,8 @@ func (s *State) Reload(ctx context.Context) error {
 
 func (s *State) emptyTables() []*table {
 	tables := make([]*table, len(s.stores))
-	for i, store := range s.stores {
-		if tables[i] = (&table{store: store, young: map[string]*entry{}}); i > 0 {
+	for i := range tables {
+		if tables[i] = (&table{young: map[string]*entry{}}); i > 0 {
 			tables[i].custom = &s.opts.Custom[i-1]
 		}
 	}
@@ -164,9 +164,9 @@ func (s *State) recover(ctx context.Context, useSnapshots bool) (err error) {
 		limit = math.MaxUint64
 	}
 	start := time.Now()
-	for _, t := range tables {
+	for i, t := range tables {
 		if useSnapshots && s.opts.Dir != "" {
-			if t.base, err = t.store.Latest(limit); err != nil {
+			if t.base, err = s.stores[i].Latest(limit); err != nil {
 				return err
 			}
 			t.at = t.base.Position()

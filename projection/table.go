@@ -49,7 +49,6 @@ func get[T value](g getter, key string, decode decodeFunc) (T, bool, error) {
 // onto a snapshot that another process took.
 type table struct {
 	custom *Custom // nil for the built-in projection
-	store  *snapshot.Store
 	base   *snapshot.Snapshot
 	at     journal.Position
 

@@ -15,7 +15,6 @@ type Tx struct {
 	state    *State
 	core     *overlay
 	overlays []*overlay // core, then each Custom's
-	open     bool
 
 	batchTime time.Time // of the stored batch being replayed; zero between batches
 	records   uint64
@@ -36,7 +35,7 @@ func (tx *Tx) start(tables []*table) {
 	for i, t := range tables {
 		tx.overlays[i].reset(t)
 	}
-	tx.core, tx.open, tx.batchTime, tx.records = tx.overlays[0], true, time.Time{}, 0
+	tx.core, tx.batchTime, tx.records = tx.overlays[0], time.Time{}, 0
 }
 
 // Publish shows the Tx's records to queries, and ends it. They must be in the
@@ -52,10 +51,7 @@ func (tx *Tx) Publish() {
 }
 
 // Drop ends the Tx and forgets its records.
-func (tx *Tx) Drop() {
-	tx.open = false
-	tx.state.fold.Unlock()
-}
+func (tx *Tx) Drop() { tx.state.fold.Unlock() }
 
 // Position returns the end of the last batch folded.
 func (tx *Tx) Position() journal.Position { return tx.core.at }
