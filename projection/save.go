@@ -108,7 +108,7 @@ func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snap
 // so that the next Save does not build on it.
 func (s *State) Scrub(ctx context.Context) error {
 	for i := range s.stores {
-		err := s.view(ctx, s.name(i), func(f frozen) error { return f.base.Check(false) })
+		err := s.view(ctx, s.name(i), func(f frozen) error { return f.base.Check() })
 		if err != nil && !errors.Is(err, ErrStopped) {
 			return err
 		}

@@ -126,7 +126,7 @@ func (v *Verdict) compare(p pendingSnapshot, o *overlay, midBatch bool) {
 	if o.stopped != nil {
 		return
 	}
-	err := p.snap.Check(true)
+	err := p.snap.Check()
 	if err == nil {
 		if err = compare(p.snap, o); err == nil && midBatch {
 			err = errors.New("it stands in the middle of a batch")

@@ -210,34 +210,3 @@ func (c *layerCursor) next() (bool, error) {
 	}
 	return false, nil
 }
-
-func (l *layer) check(lookups bool) error {
-	if size, err := l.file.Size(); err != nil || size != l.Bytes {
-		return l.damage(0, fmt.Errorf("it has %d bytes, and its manifest says %d", size, l.Bytes))
-	}
-	for i := range l.pages() {
-		// The least hash that pageOf sends to page i.
-		if _, err := l.mayHave(uint64((i<<32+l.pages()-1)/l.pages()) << 32); err != nil {
-			return err
-		}
-	}
-	c := l.cursor()
-	var last []byte
-	ok, err := c.seek("")
-	for ok && !lookups {
-		ok, err = c.next()
-	}
-	for n := 0; ok; n++ {
-		key, value := c.entry()
-		got, found, getErr := l.get(string(key), xxhash.Sum64(key))
-		if getErr != nil {
-			return getErr
-		}
-		if !found || !bytes.Equal(got, value) || n > 0 && bytes.Compare(last, key) >= 0 {
-			return l.damage(0, fmt.Errorf("its index, filter or order is wrong at key %q", key))
-		}
-		last = append(last[:0], key...)
-		ok, err = c.next()
-	}
-	return err
-}

@@ -61,18 +61,6 @@ func (s *Snapshot) Scan(from string, changes []Entry, visit func(key, value []by
 	})
 }
 
-// Check reads all of the snapshot, and returns a *DamageError if any is damaged.
-// With lookups it also looks up every entry, which takes far longer, and holds
-// the indexes and filters to the data in case their checksums were forged.
-func (s *Snapshot) Check(lookups bool) error {
-	for _, l := range s.stack() {
-		if err := l.check(lookups); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Damaged reports whether a read has met damage in the snapshot.
 func (s *Snapshot) Damaged() bool {
 	return slices.ContainsFunc(s.stack(), func(l *layer) bool { return l.damaged.Load() })

@@ -53,7 +53,7 @@ func latest(t *testing.T, s *snapshot.Store) *snapshot.Snapshot {
 
 func wantContent(t *testing.T, snap *snapshot.Snapshot, model map[string]string, from string) {
 	t.Helper()
-	check(t, snap.Check(true))
+	check(t, snap.Check())
 	want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(key string) bool { return key < from })
 	var got []string
 	check(t, snap.Scan(from, nil, func(key, value []byte) bool {
@@ -138,7 +138,7 @@ func TestEveryChangedByteIsFoundAndThePreviousSnapshotServes(t *testing.T) {
 			opts.PassedOver = func(error) { reports++ }
 			reader := snapshot.NewStore(opts)
 			first := latest(t, reader)
-			_ = first.Check(false) // Damage to a layer is met only by a read.
+			_ = first.Check() // Damage to a layer is met only by a read.
 			second := latest(t, reader)
 			if second.Position().Seq != 1 || reports != 1 {
 				t.Fatalf("byte %d of %s: seq %d is used, with %d reports", i, name, second.Position().Seq, reports)

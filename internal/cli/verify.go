@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,7 @@ hash with one that you kept elsewhere.`,
 			if err != nil {
 				return err
 			}
+			expectLargeState()
 			report, err := engine.Verify(ctx, dir, a.options(), a.progress("verifying"))
 			if a.endProgress(); err != nil {
 				return a.explain(dir, err)
@@ -37,6 +40,14 @@ hash with one that you kept elsewhere.`,
 			return &engine.Error{Code: report.Problems[0].Code, Message: report.Problems[0].Message}
 		},
 	})
+}
+
+// expectLargeState suits a full replay, whose heap is nearly all live state. Go
+// would otherwise let the process grow to twice that.
+func expectLargeState() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 }
 
 func (a *app) printReport(r engine.Report) {
