@@ -81,7 +81,7 @@ func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) err
 		return err
 	}
 	// Written now, so that raising the counter never needs a new disk block.
-	if _, err := f.WriteAt(make([]byte, 8), 0); err != nil {
+	if _, err := f.WriteAt(make([]byte, lockSize), 0); err != nil {
 		return err
 	}
 	// The lock's name must outlast the others', to mark them as ours.

@@ -177,16 +177,20 @@ func (d *Dir) reloadWith(ctx context.Context, signals *signals) (err error) {
 	if err != nil {
 		return err
 	}
-	end, err := d.findEnding(ctx, head)
-	if err != nil {
-		return err
+	end, ok := d.guessEnding(ctx, head, signals.active())
+	if !ok {
+		found, err := d.findEnding(ctx, head)
+		if err != nil {
+			return err
+		}
+		end = found.mark
 	}
 	if d.durable.Seq != 0 && d.durable.Position != end.Position {
 		if _, err := d.shelf.find(ctx, d.durable.Position, end.Seq); err != nil {
 			return err
 		}
 	}
-	return d.show(end.mark, head)
+	return d.show(end, head)
 }
 
 // show makes end the durable end. Batches above head may be only in the page

@@ -74,6 +74,21 @@ func (d *Dir) findEnding(ctx context.Context, head Position) (ending, error) {
 	return end, nil
 }
 
+// guessEnding finds a clean end in the segment that lock names as active. That
+// is only a hint, so on anything unusual it reports false, for findEnding to judge.
+func (d *Dir) guessEnding(ctx context.Context, head Position, active uint64) (mark, bool) {
+	if active == 0 || head.Seq <= active {
+		return mark{}, false
+	}
+	d.shelf.assumeLast(active)
+	at, err := d.shelf.check(ctx, head.Seq, head.Seq, nil)
+	if err != nil || at.Position != head {
+		return mark{}, false
+	}
+	end, clean, err := d.extend(ctx, at, nil)
+	return end, err == nil && clean && d.shelf.lacks(end.Seq+1)
+}
+
 // survey reads head, and then finds the end of the log. It looks again even for
 // a writer, whose lock does not stop a sealer from removing a file it has replaced.
 func (d *Dir) survey(ctx context.Context) (head Position, end ending, err error) {

@@ -130,6 +130,25 @@ func (s *signals) raiseLayout() (uint64, error) {
 	return n + 1, err
 }
 
+// lockSize holds the layout counter, and then the active segment's first seq.
+const lockSize = 16
+
+// active returns the segment that was last started, or 0. It is a hint.
+func (s *signals) active() uint64 {
+	if s.lock == nil {
+		return 0
+	}
+	if n, _ := s.lock.ReadAt(s.buf[:8], 8); n < 8 {
+		return 0
+	}
+	return le.Uint64(s.buf[:])
+}
+
+// noteActive needs the write lock. A note that is lost costs readers a listing.
+func (s *signals) noteActive(first uint64) {
+	_, _ = s.lock.WriteAt(le.AppendUint64(s.buf[:0], first), 8)
+}
+
 // raiseHead needs the head lock, and that at is durable.
 func (s *signals) raiseHead(at Position) error {
 	old, err := s.readHead(&s.raising)

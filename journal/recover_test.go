@@ -219,7 +219,7 @@ func TestARollAndASealTakeTheirStepsInOrder(t *testing.T) {
 	add(t, log, "a")
 	fs.Take()
 	add(t, log, "b")
-	wantOps(t, fs, "write lock, truncate 1.jsonl, sync 1.jsonl, syncdir log, write 3.jsonl, "+
+	wantOps(t, fs, "write lock, truncate 1.jsonl, sync 1.jsonl, write lock, syncdir log, write 3.jsonl, "+
 		"write .sealing, sync .sealing, syncdir log, write lock, rename 1.jsonl.zst, syncdir log, remove 1.jsonl, "+
 		"sync 3.jsonl, write head")
 }

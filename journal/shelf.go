@@ -23,6 +23,7 @@ type shelf struct {
 
 	mu     sync.Mutex
 	names  []segmentName // nil until listed; never changed in place
+	last   uint64        // until then, the segment believed to be the last, or 0
 	open   map[uint64]*segment
 	marks  [8]mark // recent ends of the log, where the next scans will start
 	nmarks int
@@ -37,7 +38,7 @@ func (sh *shelf) forget() {
 	for _, s := range sh.open {
 		s.release()
 	}
-	sh.names, sh.open, sh.marks = nil, nil, [len(sh.marks)]mark{}
+	sh.names, sh.last, sh.open, sh.marks = nil, 0, nil, [len(sh.marks)]mark{}
 }
 
 func (sh *shelf) close() {
@@ -121,6 +122,37 @@ func (sh *shelf) list() ([]segmentName, error) {
 	return names, nil
 }
 
+// assumeLast spares reads of one plain segment the listing, whose cost grows
+// with the log. The caller must confirm that nothing follows it, or forget.
+func (sh *shelf) assumeLast(first uint64) {
+	sh.forget()
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	sh.last = first
+}
+
+// reaching is list, but may leave out the segments before the one that holds seq.
+func (sh *shelf) reaching(seq uint64) ([]segmentName, error) {
+	sh.mu.Lock()
+	listed, last := sh.names != nil, sh.last
+	sh.mu.Unlock()
+	if !listed && last != 0 && seq >= last {
+		return []segmentName{{first: last}}, nil
+	}
+	return sh.list()
+}
+
+// lacks reports whether there is certainly no segment that starts at a seq. It
+// looks for the plain file first, which goes only after the sealed one has come.
+func (sh *shelf) lacks(first uint64) bool {
+	for _, sealed := range [...]bool{false, true} {
+		if _, err := vfs.Size(sh.fs, sh.path(segmentName{first, sealed})); !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
+	}
+	return true
+}
+
 func (sh *shelf) missing(first uint64) error {
 	return &CorruptError{
 		File: sh.path(segmentName{first: first}), LastGood: first - 1,
@@ -131,7 +163,7 @@ func (sh *shelf) missing(first uint64) error {
 // holding opens the segment in which seq belongs, and returns the first seq of
 // the next one, or 0. The caller releases the segment.
 func (sh *shelf) holding(seq uint64) (s *segment, next uint64, err error) {
-	names, err := sh.list()
+	names, err := sh.reaching(seq)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -249,6 +249,7 @@ func (w *writer) startSegment() error {
 	}
 	w.file, w.size, w.padded, w.sealDue = file, 0, false, true
 	w.end.segment, w.end.offset = first, 0
+	w.signals.noteActive(first)
 	d.shelf.forget()
 	if err := d.fs.SyncDir(d.shelf.dir); err != nil {
 		return d.fail(err)
