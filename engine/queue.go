@@ -95,7 +95,11 @@ func (q *queue) await(ctx context.Context, j *job) bool {
 	return !leave && <-j.wake
 }
 
-const maxCrew = 4096
+const (
+	maxCrew = 4096
+	// maxPatience bounds the leader's wait for each further caller, in which it spins.
+	maxPatience = 250 * time.Microsecond
+)
 
 // gather lets the callers of the last commit come back, and returns how many
 // are waiting and how many the turn may take.
@@ -110,11 +114,14 @@ func (q *queue) gather() (waiting, limit int, overlap bool) {
 		want = (q.crowd + 1) / 2
 		limit = min(want, maxCrew)
 	}
-	for last, patience := 0, 2; len(q.waiting) < want && patience > 0; {
-		if len(q.waiting) == last {
-			patience--
+	// A caller who is a moment late would otherwise cost a sync of its own.
+	patience := min(q.perSync/6, maxPatience)
+	for last, since := -1, (time.Time{}); len(q.waiting) < want; {
+		if len(q.waiting) != last {
+			last, since = len(q.waiting), time.Now()
+		} else if time.Since(since) > patience {
+			break
 		}
-		last = len(q.waiting)
 		q.mu.Unlock()
 		runtime.Gosched()
 		q.mu.Lock()

@@ -3,18 +3,21 @@ package journal_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/taskjournal/taskjournal/internal/rig"
@@ -231,4 +234,29 @@ func TestALaterFormatOrLevelIsTooNewAndNotCorrupt(t *testing.T) {
 	writeFile(t, []byte(`{"format":2,"anything":true}`), dir, "meta.json")
 	_, err = journal.Open(dir, journal.Options{})
 	wantError(t, err, journal.ErrTooNew)
+}
+
+func TestAWrongHintAtTheActiveSegmentHidesNothing(t *testing.T) {
+	log, dir := create(t, small())
+	addNumbered(t, log, 60)
+	want, err := read(t, log)
+	check(t, errors.Join(err, log.Close()))
+	// As after a power loss that caught a seal: the old segment is plain, and head is in it.
+	var first []byte
+	var early journal.Position
+	second := glob(t, dir, "log", "*.zst")[1]
+	start, _ := strconv.ParseUint(filepath.Base(second)[:20], 10, 64)
+	check(t, open(t, dir, small()).Scan(t.Context(), journal.Position{}, start-1, func(r *journal.Record) error {
+		first, early = append(first, r.Line...), r.Position()
+		return nil
+	}))
+	writeFile(t, first, dir, "log", firstSegment)
+	line := fmt.Sprintf("%s %020d %s ", log.ID(), early.Seq, early.Hash)
+	for _, head := range [][]byte{readFile(t, dir, "head"), fmt.Appendf(nil, "%s%016x\n", line, xxhash.Sum64String(line))} {
+		writeFile(t, head, dir, "head")
+		for hint := range uint64(64) {
+			writeFile(t, binary.LittleEndian.AppendUint64(make([]byte, 8), hint), dir, "lock")
+			wantWords(t, open(t, dir, small()), want)
+		}
+	}
 }
