@@ -13,7 +13,10 @@ import (
 	"github.com/taskjournal/taskjournal/internal/vfs"
 )
 
-const bare = "bare loop"
+const (
+	bare     = "bare loop"
+	loneTurn = 100 * time.Millisecond
+)
 
 // measureCommits gives the commit rows, and two more points for the chart.
 func (b *bench) measureCommits() error {
@@ -98,7 +101,7 @@ func (e *entrant) finish() error {
 	return errors.Join(audit(e.name, e.store, want), e.store.close(), os.RemoveAll(e.dir))
 }
 
-// race gives each store a slice in turn, starting each round one further on.
+// race measures every store with so many writers.
 func (b *bench) race(s scale, writers int) (r raceResult, err error) {
 	r = raceResult{rates: samples{}, p99: samples{}, worst: samples{}, drain: samples{}}
 	var entrants []*entrant
@@ -112,22 +115,7 @@ func (b *bench) race(s scale, writers int) (r raceResult, err error) {
 	settle()
 	before, err := upkeepOf(entrants[0])
 	for round := 0; round < s.rounds && err == nil; round++ {
-		for i := range entrants {
-			e := entrants[(i+round)%len(entrants)]
-			result, err := drive(e.store, e.writers, s.slice)
-			if err != nil {
-				return r, fmt.Errorf("%s: %w", e.name, err)
-			}
-			r.rates.add(e.name, result.rate())
-			r.p99.add(e.name, result.P99)
-			r.worst[e.name] = []float64{slices.Max(append(r.worst[e.name], result.Worst))}
-			r.drain.add(e.name, ms(settle()))
-		}
-		if writers == 1 {
-			var rate float64
-			rate, err = b.bareRate(s.slice)
-			r.rates.add(bare, rate)
-		}
+		err = b.round(&r, entrants, round, s.slice)
 	}
 	after, upkeepErr := upkeepOf(entrants[0])
 	r.seals = compare("segments sealed meanwhile", "", samples{ours: {after[0] - before[0]}}, "", higher, 0)
@@ -136,6 +124,49 @@ func (b *bench) race(s scale, writers int) (r raceResult, err error) {
 		err = errors.Join(err, e.finish())
 	}
 	return r, errors.Join(err, upkeepErr)
+}
+
+// round gives each store a slice in turn, starting one further on each time. A
+// lone writer measures little but the disk, whose speed drifts from second to
+// second, so its slice is cut into short turns.
+func (b *bench) round(r *raceResult, entrants []*entrant, round int, slice time.Duration) error {
+	lone, turns := len(entrants[0].writers) == 1, 1
+	if lone {
+		turns = max(1, int(slice/loneTurn))
+	}
+	slice /= time.Duration(turns)
+	rates, p99 := samples{}, samples{}
+	for turn := range turns {
+		for i := range entrants {
+			e := entrants[(i+round+turn)%len(entrants)]
+			result, err := drive(e.store, e.writers, slice)
+			if err != nil {
+				return fmt.Errorf("%s: %w", e.name, err)
+			}
+			rates.add(e.name, result.rate())
+			p99.add(e.name, result.P99)
+			r.worst[e.name] = []float64{slices.Max(append(r.worst[e.name], result.Worst))}
+			if turn == turns-1 {
+				r.drain.add(e.name, ms(settle()))
+			}
+		}
+		if lone {
+			rate, err := b.bareRate(slice)
+			if rates.add(bare, rate); err != nil {
+				return err
+			}
+		}
+	}
+	for name, each := range rates {
+		var sum float64
+		for _, rate := range each {
+			sum += rate
+		}
+		if r.rates.add(name, sum/float64(turns)); name != bare {
+			r.p99.add(name, median(p99[name]))
+		}
+	}
+	return nil
 }
 
 // upkeepOf returns how many segments our store has sealed, and its snapshot's seq.
@@ -149,12 +180,13 @@ func upkeepOf(e *entrant) ([2]float64, error) {
 // bareRate is the floor at its best: it overwrites space that is already on disk.
 func (b *bench) bareRate(length time.Duration) (float64, error) {
 	const size, page = 4 << 20, 4096
-	f, err := vfs.OS{}.Open(filepath.Join(b.dir, "bare"), vfs.Replace)
+	f, err := vfs.OS{}.Open(filepath.Join(b.dir, "bare"), vfs.Ensure)
 	if err != nil {
 		return 0, err
 	}
 	defer f.Close()
-	for offset := int64(0); offset < size && err == nil; offset += page {
+	offset, err := f.Size()
+	for ; offset < size && err == nil; offset += page {
 		_, err = f.WriteAt(make([]byte, page), offset)
 	}
 	if err = errors.Join(err, f.Sync()); err != nil {
