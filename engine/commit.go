@@ -14,9 +14,6 @@ const (
 	// A group takes no more commands once it is this large, which bounds how
 	// long the write lock is held.
 	maxGroupBytes = 4 << 20
-	// After this long without a commit, other processes' records are folded
-	// before taking the lock, so that they do not wait while we catch up.
-	staleAfter = 20 * time.Millisecond
 	// A turn is taken again, so often, if it meets a damaged snapshot.
 	maxTries = 4
 )
@@ -100,7 +97,8 @@ func (c *committer) begin(ctx context.Context) (journal.Tx, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if time.Since(c.lastTurn) > staleAfter {
+	// So that other processes do not wait while we catch up.
+	if time.Since(c.lastTurn) > c.engine.rig.StaleAfter {
 		if err := c.engine.state.Refresh(ctx); err != nil {
 			return nil, err
 		}

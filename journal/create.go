@@ -36,7 +36,11 @@ func Create(ctx context.Context, path, id string, opts Options) (*Dir, error) {
 	} else if !validID(id) {
 		return nil, fmt.Errorf("journal id %q is not a UUID in its usual form", id)
 	}
-	if err := create(ctx, opts.Rig.Resolve().FS, path, id, opts.resolve()); err != nil {
+	var g Group
+	if err := g.Add([]Record{firstRecord(id, opts.resolve())}); err != nil {
+		return nil, err
+	}
+	if err := create(ctx, opts.Rig.Resolve().FS, path, seed{id: id, first: &g}, opts.resolve()); err != nil {
 		return nil, err
 	}
 	return Open(path, opts)
@@ -44,7 +48,21 @@ func Create(ctx context.Context, path, id string, opts Options) (*Dir, error) {
 
 func validID(id string) bool { return len(id) == idLen && uuid.Validate(id) == nil }
 
-func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) error {
+// metaText needs no escapes, since an id is a UUID.
+func metaText(id string) []byte { return fmt.Appendf(nil, `{"format":%d,"id":"%s"}`, format, id) }
+
+func firstRecord(id string, opts Options) Record {
+	return Record{Time: opts.Clock(), Stream: Stream, Type: TypeCreated, Actor: opts.Actor, Data: metaText(id)}
+}
+
+// seed is what a new journal starts with.
+type seed struct {
+	id      string
+	first   *Group
+	copying bool
+}
+
+func create(ctx context.Context, fsys vfs.FS, path string, s seed, opts Options) error {
 	abs, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -88,7 +106,7 @@ func create(ctx context.Context, fsys vfs.FS, path, id string, opts Options) err
 	if err := fsys.SyncDir(path); err != nil {
 		return err
 	}
-	return populate(fsys, path, id, opts)
+	return populate(fsys, path, s)
 }
 
 // checkUnused accepts an empty directory, or what an interrupted Create left.
@@ -100,7 +118,7 @@ func checkUnused(fsys vfs.FS, path string) error {
 	if slices.Contains(names, metaName) {
 		return fmt.Errorf("%w at %s", ErrExists, path)
 	}
-	ours := []string{lockName, lockName + ".lock", headName, logName, metaTempName, "lost+found"}
+	ours := []string{lockName, lockName + ".lock", headName, logName, metaTempName, copyingName, "lost+found"}
 	for _, name := range names {
 		// Create makes the lock first, so without one these are someone else's.
 		if !slices.Contains(ours, name) || name != "lost+found" && !slices.Contains(names, lockName) {
@@ -123,6 +141,9 @@ func checkMetaLost(fsys vfs.FS, path string) error {
 	}
 	if len(names) == 1 && names[0] == (segmentName{first: 1}) {
 		text, err := vfs.ReadFile(fsys, sh.path(names[0]), probeSize)
+		if errors.Is(err, fs.ErrNotExist) { // Somebody is creating the journal, or has just done so.
+			return checkMetaLost(fsys, path)
+		}
 		if _, rest, _ := bytes.Cut(text, []byte("\n")); err != nil || len(rest) == 0 {
 			return err
 		}
@@ -135,27 +156,28 @@ func checkMetaLost(fsys vfs.FS, path string) error {
 }
 
 // populate writes meta.json last: a journal exists from the moment it appears.
-func populate(fsys vfs.FS, path, id string, opts Options) error {
-	meta, err := json.Marshal(created{Format: format, ID: id})
-	if err != nil {
-		return err
-	}
-	var g Group
-	if err := g.Add([]Record{{Time: opts.Clock(), Stream: Stream, Type: TypeCreated, Actor: opts.Actor, Data: meta}}); err != nil {
-		return err
-	}
+func populate(fsys vfs.FS, path string, s seed) error {
 	logDir := filepath.Join(path, logName)
 	if err := fsys.Mkdir(logDir); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	for _, file := range []struct {
+	type file struct {
 		path    string
 		content []byte
-	}{
-		{filepath.Join(logDir, segmentName{first: 1}.String()), g.Bytes()},
-		{filepath.Join(path, headName), appendHead(nil, id, g.End())},
-		{filepath.Join(path, metaTempName), append(meta, '\n')},
-	} {
+	}
+	files := []file{
+		{filepath.Join(logDir, segmentName{first: 1}.String()), s.first.Bytes()},
+		{filepath.Join(path, headName), appendHead(nil, s.id, s.first.End())},
+		{filepath.Join(path, metaTempName), append(metaText(s.id), '\n')},
+	}
+	if marker := filepath.Join(path, copyingName); s.copying {
+		files = append(files, file{path: marker})
+	} else if _, err := vfs.Size(fsys, marker); err == nil { // Left by a Copy that had hardly begun.
+		if err := fsys.Remove(marker); err != nil {
+			return err
+		}
+	}
+	for _, file := range files {
 		if err := vfs.WriteSynced(fsys, file.path, vfs.Bytes(file.content)); err != nil {
 			return err
 		}

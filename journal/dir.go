@@ -76,6 +76,9 @@ type Dir struct {
 	fs    vfs.FS
 	shelf shelf
 
+	// copying is set in Copy's destination, which gets no record of its own.
+	copying bool
+
 	turn   chan struct{} // holds a token while a goroutine has the write lock, or waits for it
 	synced atomic.Uint64 // how far writer vouches for the log
 	sealer sealer
@@ -97,9 +100,7 @@ var _ Log = (*Dir)(nil)
 // Open opens the journal in a directory. It reads only meta.json, so damage to
 // the log is reported by the call that meets it.
 func Open(path string, opts Options) (*Dir, error) {
-	d := &Dir{path: path, opts: opts.resolve(), rig: opts.Rig.Resolve(), turn: make(chan struct{}, 1)}
-	d.fs = d.rig.FS
-	d.shelf.fs, d.shelf.dir = d.fs, filepath.Join(path, logName)
+	d := newDir(path, opts)
 	var err error
 	if d.id, err = readMeta(d.fs, path); err != nil {
 		return nil, err
@@ -107,21 +108,29 @@ func Open(path string, opts Options) (*Dir, error) {
 	return d, nil
 }
 
+func newDir(path string, opts Options) *Dir {
+	d := &Dir{path: path, opts: opts.resolve(), rig: opts.Rig.Resolve(), turn: make(chan struct{}, 1)}
+	d.fs = d.rig.FS
+	d.shelf.fs, d.shelf.dir = d.fs, filepath.Join(path, logName)
+	return d
+}
+
 // ID implements Log.
 func (d *Dir) ID() string { return d.id }
 
 // Head implements Log. When nothing has changed it costs three small reads.
-func (d *Dir) Head(ctx context.Context) (Position, error) { return d.head(ctx, false) }
+func (d *Dir) Head(ctx context.Context) (Position, error) { return d.head(ctx, 0, false) }
 
-// head with afresh set trusts no open file, and so notices a replaced journal.
-func (d *Dir) head(ctx context.Context, afresh bool) (Position, error) {
+// head reaches seq need if the log does, acknowledged or not. With afresh set it
+// trusts no open file, and so notices a replaced journal.
+func (d *Dir) head(ctx context.Context, need uint64, afresh bool) (Position, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.failure != nil {
 		return Position{}, d.failure
 	}
 	if d.signals != nil && !afresh {
-		if done, err := d.catchUp(ctx); done || err != nil {
+		if done, err := d.catchUp(ctx, need); done || err != nil {
 			return d.durable.Position, err
 		}
 	}
@@ -130,7 +139,7 @@ func (d *Dir) head(ctx context.Context, afresh bool) (Position, error) {
 }
 
 // catchUp reads on from the known end. It reports false if that cannot be trusted.
-func (d *Dir) catchUp(ctx context.Context) (bool, error) {
+func (d *Dir) catchUp(ctx context.Context, need uint64) (bool, error) {
 	if d.named.due() && vfs.Replaced(d.signals.head) {
 		return false, nil
 	}
@@ -143,7 +152,7 @@ func (d *Dir) catchUp(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	// Our own commit is about to move durable, and nobody else has finished one.
-	if (d.writing || d.written.Seq > d.durable.Seq) && head.Seq != 0 && head.Seq <= d.durable.Seq {
+	if (d.writing || d.written.Seq > d.durable.Seq) && head.Seq != 0 && max(head.Seq, need) <= d.durable.Seq {
 		return true, nil
 	}
 	end, _, err := d.extend(ctx, d.durable, nil)
@@ -220,7 +229,7 @@ func (d *Dir) reach(ctx context.Context, seq uint64) (uint64, error) {
 	if err != nil || known >= max(seq, 1) {
 		return known, err
 	}
-	head, err := d.Head(ctx)
+	head, err := d.head(ctx, seq, false)
 	return head.Seq, err
 }
 

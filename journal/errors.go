@@ -43,7 +43,7 @@ type CorruptError struct {
 
 func (e *CorruptError) Error() string {
 	return fmt.Sprintf("journal is corrupt: %s at offset %d (last good seq %d): %s. "+
-		"Nothing was changed; stop its writers, copy the journal aside, then restore the file from a backup",
+		"Nothing was changed; restore a backup, or run repair to see what can be kept",
 		e.File, e.Offset, e.LastGood, e.Reason)
 }
 

@@ -110,18 +110,24 @@ func (s *segment) frameAt(offset int64) int {
 	return i - 1
 }
 
+// packed reads frame i into *scratch, and checks it.
+func (s *segment) packed(i int, scratch *[]byte) ([]byte, error) {
+	size := int(s.frames[i+1].packedAt - s.frames[i].packedAt)
+	*scratch = slices.Grow((*scratch)[:0], size)
+	packed, err := vfs.ReadUpTo(s.file, (*scratch)[:size], s.frames[i].packedAt)
+	if err == nil && xxhash.Sum64(packed) != s.frames[i].sum {
+		return nil, malformed("the compressed frame that holds the next record fails its checksum")
+	}
+	return packed, err
+}
+
 // unpack decompresses frame i into text's memory, reading through *scratch.
 func (s *segment) unpack(i int, text []byte, scratch *[]byte) ([]byte, error) {
-	f, next := s.frames[i], s.frames[i+1]
-	size, want := int(next.packedAt-f.packedAt), int(next.offset-f.offset)
-	*scratch = slices.Grow((*scratch)[:0], size)
-	packed, err := vfs.ReadUpTo(s.file, (*scratch)[:size], f.packedAt)
+	packed, err := s.packed(i, scratch)
 	if err != nil {
 		return nil, err
 	}
-	if xxhash.Sum64(packed) != f.sum {
-		return nil, malformed("the compressed frame that holds the next record fails its checksum")
-	}
+	want := int(s.frames[i+1].offset - s.frames[i].offset)
 	// Spare capacity lets the decoder copy in whole words.
 	text, err = decoder().DecodeAll(packed, slices.Grow(text[:0], want+64))
 	if err != nil || len(text) != want || text[want-1] != '\n' {

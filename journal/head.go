@@ -102,6 +102,9 @@ func (s *signals) readHead(buf *[headSize]byte) (Position, error) {
 					File: s.headPath, Reason: "it belongs to journal " + strconv.Quote(string(id)) + ", and " + metaName + " names " + s.id,
 				}
 			}
+			if at.Hash == (Hash{}) {
+				return Position{}, &CorruptError{File: s.headPath, Reason: repairUnfinished}
+			}
 			return at, nil
 		}
 		runtime.Gosched()
@@ -127,7 +130,10 @@ func (s *signals) raiseLayout() (uint64, error) {
 	if err == nil {
 		_, err = s.lock.WriteAt(le.AppendUint64(s.buf[:0], n+1), 0)
 	}
-	return n + 1, err
+	if err != nil {
+		return n, err // A caller who believed in n+1 would miss the next change.
+	}
+	return n + 1, nil
 }
 
 // lockSize holds the layout counter, and then the active segment's first seq.

@@ -31,13 +31,18 @@ func (d *Dir) Inspect(ctx context.Context) (c Condition, err error) {
 	if err := d.inspectSegments(&c); err != nil {
 		return c, err
 	}
+	if unfinished, err := d.unfinishedCopy(); err != nil {
+		return c, err
+	} else if unfinished {
+		c.Notes = append(c.Notes, d.path+" is a backup or a restore that has not finished, so it may lack its source's later records")
+	}
 	dir := filepath.Join(d.path, quarantineName)
 	saved, err := d.fs.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return c, err
 	}
 	if len(saved) > 0 {
-		c.Notes = append(c.Notes, fmt.Sprintf("%s holds %d file(s) of bytes that were cut from the log", dir, len(saved)))
+		c.Notes = append(c.Notes, fmt.Sprintf("%s holds %d file(s) that were set aside by repairs", dir, len(saved)))
 	}
 	return c, nil
 }
@@ -66,7 +71,7 @@ func (d *Dir) inspectSegments(c *Condition) error {
 		return err
 	}
 	for _, name := range others {
-		if name != sealTemp {
+		if name != sealTemp && name != repairTemp {
 			c.Notes = append(c.Notes, fmt.Sprintf("%s is not a segment and is ignored", filepath.Join(d.shelf.dir, name)))
 		}
 	}

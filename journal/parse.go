@@ -48,18 +48,7 @@ func (p *parser) next(r *Record, line []byte, prev Position) error {
 	if len(line) > MaxRecordBytes {
 		return errors.New("the line is longer than any record")
 	}
-	p.b, p.i, p.bad = line, 0, ""
-	*r = Record{Line: line}
-	p.envelope(r)
-	r.Data = p.object(`,"data":`, "data")
-	covered := line[:p.i]
-	var erased []byte
-	if p.has(`,"body":`) {
-		r.Body = p.object(`,"body":`, "body")
-	} else if p.has(`,"erased":"`) {
-		erased, r.Erased = p.digest(`,"erased":"`, "erased", new(Hash)), true
-	}
-	p.digest(hashOpen, "hash", &r.Hash)
+	covered, erased := p.fields(r, line)
 	if p.bad == "" && string(line[p.i:]) != "}\n" {
 		p.bad = "the end of the line"
 	}
@@ -72,6 +61,31 @@ func (p *parser) next(r *Record, line []byte, prev Position) error {
 		return errHash
 	}
 	return checkLevel(r)
+}
+
+// fields reads line up to its closing brace. It returns what the hash covers.
+func (p *parser) fields(r *Record, line []byte) (covered, erased []byte) {
+	p.b, p.i, p.bad = line, 0, ""
+	*r = Record{Line: line}
+	p.envelope(r)
+	r.Data = p.object(`,"data":`, "data")
+	covered = line[:p.i]
+	if p.has(`,"body":`) {
+		r.Body = p.object(`,"body":`, "body")
+	} else if p.has(`,"erased":"`) {
+		erased, r.Erased = p.digest(`,"erased":"`, "erased", new(Hash)), true
+	}
+	p.digest(hashOpen, "hash", &r.Hash)
+	return covered, erased
+}
+
+// extent returns the length of the well-formed record that text starts with,
+// without a line feed, or 0.
+func (p *parser) extent(text []byte) int {
+	if p.fields(new(Record), text); !p.has("}") || p.i+len("}\n") > MaxRecordBytes {
+		return 0
+	}
+	return p.i + 1
 }
 
 func (p *parser) envelope(r *Record) {

@@ -2,25 +2,12 @@ package journal
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
-)
-
-// A quarantined file has this suffix until a record in the log tells of it.
-const (
-	unrecordedExt  = ".unrecorded"
-	quarantineTemp = ".saving"
 )
 
 // recover opens the active segment and makes it safe to build on. It runs
@@ -35,6 +22,9 @@ func (w *writer) recover(ctx context.Context) (err error) {
 			w.closeFiles()
 		}
 	}()
+	if err := d.refuseUnfinishedCopy(); err != nil {
+		return err
+	}
 	head, end, err := d.survey(ctx) // Before anything is created or changed.
 	if err != nil {
 		return err
@@ -54,7 +44,7 @@ func (w *writer) recover(ctx context.Context) (err error) {
 		return err
 	}
 	if end.torn > 0 {
-		if err := w.quarantine(end.torn); err != nil {
+		if err := w.cutTornTail(end.torn); err != nil {
 			return err
 		}
 	}
@@ -122,86 +112,4 @@ func (w *writer) openSegment(head Position, end ending) (err error) {
 		_, err = io.Copy(io.NewOffsetWriter(w.file, from), io.NewSectionReader(w.file, from, end.offset-from))
 	}
 	return err
-}
-
-// quarantine saves a torn tail durably, and only then cuts it off.
-func (w *writer) quarantine(size int64) error {
-	d := w.dir
-	dir := filepath.Join(d.path, quarantineName)
-	if err := vfs.EnsureDir(d.fs, dir); err != nil {
-		return err
-	}
-	digest, temp := sha256.New(), filepath.Join(dir, quarantineTemp)
-	err := vfs.WriteSynced(d.fs, temp, func(out io.Writer) error {
-		_, err := io.Copy(io.MultiWriter(out, digest), io.NewSectionReader(w.file, w.end.offset, size))
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("the log has a torn tail, which could not be saved: %w; make room on the disk and try again", err)
-	}
-	name := fmt.Sprintf("%020d-%.8x.torn%s", w.end.Seq, digest.Sum(nil), unrecordedExt)
-	if err := d.fs.Rename(temp, filepath.Join(dir, name)); err != nil {
-		return err
-	}
-	if err := d.fs.SyncDir(dir); err != nil {
-		return err
-	}
-	if err := w.cut(); err != nil {
-		return err
-	}
-	if err := w.file.Sync(); err != nil {
-		return d.fail(err)
-	}
-	return nil
-}
-
-// repaired is the data of a journal.repaired record.
-type repaired struct {
-	File  string `json:"file"` // relative to the journal
-	Bytes int64  `json:"bytes"`
-}
-
-// recordRepairs appends a record for each quarantined file that has none. A
-// crash may make it record one twice, but never skip one.
-func (w *writer) recordRepairs() error {
-	d := w.dir
-	dir := filepath.Join(d.path, quarantineName)
-	names, err := d.fs.List(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		if final, ok := strings.CutSuffix(name, unrecordedExt); ok && err == nil {
-			err = w.recordRepair(dir, final)
-		}
-	}
-	return err
-}
-
-func (w *writer) recordRepair(dir, name string) error {
-	d, final := w.dir, filepath.Join(dir, name)
-	size, err := vfs.Size(d.fs, final+unrecordedExt)
-	if err != nil {
-		return err
-	}
-	data, err := json.Marshal(repaired{File: path.Join(quarantineName, name), Bytes: size})
-	if err != nil {
-		return err
-	}
-	var g Group
-	g.Reset(w.end.Position)
-	if err := g.Add([]Record{{Time: d.opts.Clock(), Stream: Stream, Type: TypeRepaired, Actor: d.opts.Actor, Data: data}}); err != nil {
-		return err
-	}
-	if err := w.append(&g); err != nil {
-		return err
-	}
-	w.syncing.Lock()
-	err = w.flush(w.end)
-	if w.syncing.Unlock(); err != nil {
-		return err
-	}
-	d.opts.Warn(fmt.Errorf("a write that did not finish left %d bytes at the end of the log; they are now in %s", size, final))
-	return d.fs.Rename(final+unrecordedExt, final)
 }

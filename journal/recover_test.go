@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -280,4 +281,46 @@ func TestALostHeadIsRestoredWithAWarning(t *testing.T) {
 	if warning == nil || !bytes.Contains(readFile(t, dir, "head"), []byte(end.Hash.String())) {
 		t.Errorf("warned %v, and head is %s", warning, readFile(t, dir, "head"))
 	}
+}
+
+func TestAWriterThatFailedToAnnounceARollNoticesAnothersRoll(t *testing.T) {
+	fs, opts := watched()
+	opts.Rig.SegmentBytes, opts.Rig.Inline = 300, true
+	log, dir := create(t, opts)
+	add(t, log, "a")
+	fs.Fail(failing("write", "lock", 0, syscall.ENOSPC))
+	_, err := commit(t, log, "refused")
+	wantError(t, err, syscall.ENOSPC)
+	fs.Fail(nil)
+
+	// The other rolls, which raises the counter once, and has not yet raised head or sealed.
+	release, err := fs.TryLock(filepath.Join(dir, "seal.lock"))
+	check(t, err)
+	defer release()
+	tx, err := open(t, dir, opts).Begin(t.Context())
+	check(t, err)
+	var g journal.Group
+	g.Reset(tx.End())
+	check(t, g.Add([]journal.Record{record("b")}))
+	_, err = tx.Append(&g)
+	check(t, err)
+
+	add(t, log, "c")
+	wantWords(t, open(t, dir, journal.Options{}), "a b c")
+}
+
+func TestAWritersOwnRecordsAreFoundBeforeTheirSyncEnds(t *testing.T) {
+	log, dir := create(t, journal.Options{})
+	tx, err := log.Begin(t.Context())
+	check(t, err)
+	var g journal.Group
+	g.Reset(tx.End())
+	check(t, g.Add([]journal.Record{record("a")}))
+	_, err = log.Head(t.Context())
+	check(t, err)
+	_, err = tx.Append(&g)
+	check(t, err)
+	// Another process reads them, and may then name them in a snapshot.
+	seen, err := open(t, dir, journal.Options{}).Head(t.Context())
+	check(t, errors.Join(err, journal.Cursor{Position: seen}.Check(t.Context(), log)))
 }

@@ -82,15 +82,17 @@ func (sh *shelf) files() (names []segmentName, others []string, err error) {
 			others = append(others, entry)
 		}
 	}
-	slices.SortFunc(names, func(a, b segmentName) int {
-		if a.first != b.first {
-			return cmp.Compare(a.first, b.first)
-		} else if a.sealed {
-			return 1
-		}
-		return -1
-	})
+	slices.SortFunc(names, compareNames)
 	return names, others, nil
+}
+
+func compareNames(a, b segmentName) int {
+	if a.first != b.first || a == b {
+		return cmp.Compare(a.first, b.first)
+	} else if a.sealed {
+		return 1
+	}
+	return -1
 }
 
 // list returns one name for each segment, in order, and at least one.

@@ -40,7 +40,7 @@ func (d *Dir) lock(ctx context.Context) (*writer, error) {
 		case d.turn <- struct{}{}:
 			wait -= time.Since(start)
 		case <-timer.C:
-			return nil, lockTimeout(d.path, wait)
+			return nil, lockTimeout(filepath.Join(d.path, lockName), wait)
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -67,15 +67,15 @@ func (d *Dir) unlock() {
 func acquire(ctx context.Context, lock vfs.Lock, path string, wait time.Duration) error {
 	err := lock.Acquire(ctx, wait)
 	if errors.Is(err, vfs.ErrBusy) {
-		return lockTimeout(path, wait)
+		return lockTimeout(filepath.Join(path, lockName), wait)
 	}
 	return err
 }
 
-func lockTimeout(path string, wait time.Duration) error {
+func lockTimeout(file string, wait time.Duration) error {
 	return fmt.Errorf("%w: a live process has held %s for %v, and may be stopped or stuck. "+
 		"Nothing was written; resume or end that process (lslocks names it) and try again, but do not delete the file",
-		ErrLockTimeout, filepath.Join(path, lockName), wait.Round(time.Millisecond))
+		ErrLockTimeout, file, wait.Round(time.Millisecond))
 }
 
 type tx struct {

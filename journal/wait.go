@@ -69,7 +69,7 @@ func (d *Dir) Wait(ctx context.Context, seq uint64) (Position, error) {
 		if afresh {
 			since = time.Now()
 		}
-		if head, err := d.head(ctx, afresh); err != nil || head.Seq > seq {
+		if head, err := d.head(ctx, 0, afresh); err != nil || head.Seq > seq {
 			return head, err
 		}
 		timer := time.NewTimer(trust)

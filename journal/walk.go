@@ -90,7 +90,7 @@ func (w *walker) segment(ctx context.Context, s *segment, to uint64) error {
 		ahead = startReadAhead(s, w.at.offset)
 		defer ahead.stop()
 	}
-	for size := max(probeSize/2, min(cap(w.buf), probeSize)); w.at.Seq < to; size = min(size*2, chunkSize) {
+	for size := probeSize; w.at.Seq < to; size = min(size*2, chunkSize) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

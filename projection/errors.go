@@ -56,7 +56,7 @@ type InconsistentError struct {
 
 func (e *InconsistentError) Error() string {
 	return fmt.Sprintf("history is inconsistent at seq %d (stream %q): %v. "+
-		"This engine never writes such a record; find what else wrote to the log, and restore a backup from before it",
+		"This engine never writes such a record; find what else wrote to the log, then restore a backup from before it, or run repair",
 		e.Seq, e.Stream, e.Cause)
 }
 

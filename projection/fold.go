@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -188,7 +189,7 @@ func (tx *Tx) foldJournal(r *journal.Record) error {
 			Format int    `json:"format"`
 			ID     string `json:"id"`
 		}](r)
-		if id := tx.state.log.ID(); err == nil && (data.ID != id || data.Format != 1) {
+		if id := cmp.Or(tx.state.id, data.ID); err == nil && (data.ID != id || data.Format != 1) {
 			return violate(ErrMalformed, "it creates journal %q in format %d, and this is journal %s in format 1", data.ID, data.Format, id)
 		}
 		return err

@@ -75,7 +75,13 @@ func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error 
 		err := s.view(ctx, s.name(i), func(f frozen) error {
 			snap, err := store.Take(ctx, snapshot.Update{
 				At: f.at, Base: f.base, Whole: whole, Wait: wait,
-				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) { return s.changes(f, base, i == 0) },
+				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) {
+					// A repair holds the snapshot lock, and may just have cut what f holds.
+					if _, err := s.log.Head(ctx); err != nil {
+						return nil, err
+					}
+					return s.changes(f, base, i == 0)
+				},
 			})
 			if err == nil {
 				s.rebase(i, snap)

@@ -33,6 +33,7 @@ type Options struct {
 // State is the fold of a log's durable records. It is safe for many goroutines.
 type State struct {
 	log    journal.Log
+	id     string // the log's
 	opts   Options
 	rig    rig.Rig
 	stores []*snapshot.Store
@@ -78,7 +79,7 @@ func newState(log journal.Log, opts Options) (*State, error) {
 	if err := checkCustoms(opts.Custom); err != nil {
 		return nil, err
 	}
-	s := &State{log: log, opts: opts, rig: opts.Rig.Resolve()}
+	s := &State{log: log, id: log.ID(), opts: opts, rig: opts.Rig.Resolve()}
 	s.tx.state = s
 	s.stores = append(s.stores, s.newStore(coreName, coreVersion))
 	for _, c := range opts.Custom {
@@ -89,7 +90,7 @@ func newState(log journal.Log, opts Options) (*State, error) {
 
 func (s *State) newStore(name string, version int) *snapshot.Store {
 	return snapshot.NewStore(snapshot.Options{
-		Dir: s.opts.Dir, Identity: snapshot.Identity{Journal: s.log.ID(), Projection: name, Version: version},
+		Dir: s.opts.Dir, Identity: snapshot.Identity{Journal: s.id, Projection: name, Version: version},
 		Vouch: s.vouch, PassedOver: s.passedOver, Rig: s.opts.Rig,
 	})
 }

@@ -70,6 +70,14 @@ func Verify(ctx context.Context, log journal.Log, opts Options, visit func(*jour
 	return v, err
 }
 
+// Rules returns a function that holds a history to the built-in rules, record by
+// record from its first. It needs no Log, and so serves one that does not open.
+func Rules() func(*journal.Record) error {
+	tx := &Tx{state: &State{}}
+	tx.start([]*table{{}})
+	return tx.replayCore
+}
+
 func isCorrupt(err error) bool {
 	_, ok := errors.AsType[*journal.CorruptError](err)
 	return ok
@@ -88,7 +96,7 @@ func (s *State) openAll(v *Verdict) (pending []pendingSnapshot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, info := range infos {
+	for _, info := range infos {
 		table := 0
 		version := coreVersion
 		if c := slices.IndexFunc(s.opts.Custom, func(c Custom) bool { return c.Name == info.Projection }); c >= 0 {
@@ -100,7 +108,7 @@ func (s *State) openAll(v *Verdict) (pending []pendingSnapshot, err error) {
 		case err == nil:
 			pending = append(pending, pendingSnapshot{info.File, table, snap})
 		case corrupt != nil && corrupt.File != info.File: // The replay reports damage to the log.
-		case errors.Is(err, fs.ErrNotExist) && s.superseded(infos, i):
+		case errors.Is(err, fs.ErrNotExist) && s.superseded(info):
 		case errors.Is(err, snapshot.ErrUnusable) && (table == 0 && info.Projection != coreName || info.Version != version):
 			v.Notes = append(v.Notes, fmt.Sprintf("%s was not checked: this program lacks version %d of projection %s", info.File, info.Version, info.Projection))
 		case corrupt != nil || Damaged(err) || errors.Is(err, snapshot.ErrUnusable):
@@ -112,14 +120,11 @@ func (s *State) openAll(v *Verdict) (pending []pendingSnapshot, err error) {
 	return pending, nil
 }
 
-// superseded reports whether infos[i] was being collected, just now or at a
-// crash, so that its layers may rightly be gone.
-func (s *State) superseded(infos []snapshot.Info, i int) bool {
-	if i >= 2 && infos[i-2].Projection == infos[i].Projection {
-		return true
-	}
+// superseded reports whether a snapshot has been collected or merged since it
+// was listed, so that its layers may rightly be gone.
+func (s *State) superseded(info snapshot.Info) bool {
 	now, _ := s.Snapshots()
-	return !slices.ContainsFunc(now, func(n snapshot.Info) bool { return n.File == infos[i].File && n.Bytes == infos[i].Bytes })
+	return !slices.ContainsFunc(now, func(n snapshot.Info) bool { return n.File == info.File && n.Bytes == info.Bytes })
 }
 
 func (v *Verdict) compare(p pendingSnapshot, o *overlay, midBatch bool) {

@@ -67,8 +67,9 @@ func (c *checker) block(h handle, depth int) (err error) {
 }
 
 func (c *checker) entry(key, value []byte, depth int) (err error) {
-	before, right := c.seen, false
+	var right bool
 	if depth > 0 {
+		before := c.seen
 		err = c.block(parseHandle(value), depth-1)
 		right = c.seen > before && bytes.Equal(c.last, key)
 	} else {

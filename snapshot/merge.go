@@ -82,7 +82,7 @@ func (s *Store) mergeOnce(ctx context.Context) (merged bool, err error) {
 // replace puts joined in the place of old[from:], if the newest snapshot still
 // starts with old.
 func (s *Store) replace(ctx context.Context, old []*layer, from int, joined layerInfo) (bool, error) {
-	unlock, err := s.lock(ctx, publishWait)
+	unlock, err := s.Lock(ctx, publishWait)
 	if err != nil {
 		return false, err
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/taskjournal/taskjournal/internal/rig"
@@ -57,6 +58,20 @@ func (s *Store) List() ([]Info, error) {
 		infos[i].read(s.fs)
 	}
 	return slices.DeleteFunc(infos, func(i Info) bool { return errors.Is(i.Err, fs.ErrNotExist) }), err
+}
+
+// Files returns the paths of every projection's manifests, and then its layers.
+func (s *Store) Files() (paths []string, err error) {
+	names, err := s.fs.List(s.opts.Dir)
+	slices.Sort(names)
+	for _, ext := range []string{manifestExt, layerExt} {
+		for _, name := range names {
+			if _, _, ok := parseName(name); ok && strings.HasSuffix(name, ext) {
+				paths = append(paths, s.path(name))
+			}
+		}
+	}
+	return paths, err
 }
 
 // relists bounds how often Latest starts again because files went away while

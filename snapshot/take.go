@@ -48,7 +48,7 @@ type Update struct {
 // returns the newest. It merges only small layers, so its cost follows the
 // size of the changes.
 func (s *Store) Take(ctx context.Context, u Update) (*Snapshot, error) {
-	unlock, err := s.lock(ctx, u.Wait)
+	unlock, err := s.Lock(ctx, u.Wait)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,9 @@ func infos(layers []*layer) []layerInfo {
 
 func (s *Store) path(name string) string { return filepath.Join(s.opts.Dir, name) }
 
-func (s *Store) lock(ctx context.Context, wait time.Duration) (unlock func(), err error) {
+// Lock keeps every Store from publishing a snapshot until unlock is called. It
+// returns ErrBusy if another holds the lock for all of wait.
+func (s *Store) Lock(ctx context.Context, wait time.Duration) (unlock func(), err error) {
 	f, err := s.fs.Open(s.path(lockName), vfs.Ensure)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = vfs.EnsureDir(s.fs, s.opts.Dir); err == nil {
@@ -197,14 +199,20 @@ func (s *Store) collect(newest *manifest, previous uint64) {
 	for _, l := range slices.Concat(newest.Layers, info.layers) {
 		keep[l.File] = true
 	}
-	names, _ := s.fs.List(s.opts.Dir)
-	slices.Sort(names)
-	for _, ext := range []string{manifestExt, layerExt} {
-		for _, name := range names {
-			id, _, ok := parseName(name)
-			if ok && strings.HasSuffix(name, ext) && id.Projection == s.opts.Projection && id.Version <= s.opts.Version && !keep[name] {
-				_ = s.fs.Remove(s.path(name))
-			}
+	paths, _ := s.Files()
+	unsynced := false
+	for _, path := range paths {
+		name := filepath.Base(path)
+		if id, _, _ := parseName(name); id.Projection != s.opts.Projection || id.Version > s.opts.Version || keep[name] {
+			continue
+		}
+		// A manifest must be gone for good first, or a crash could leave it without its layers.
+		isManifest := strings.HasSuffix(name, manifestExt)
+		if unsynced && !isManifest && s.fs.SyncDir(s.opts.Dir) != nil {
+			return
+		}
+		if unsynced = isManifest; s.fs.Remove(path) != nil && isManifest {
+			return
 		}
 	}
 }

@@ -93,7 +93,8 @@ func usage(format string, args ...any) error {
 func (a *app) root() *cobra.Command {
 	root := a.group(a.name, "Keep tasks in a durable, checked, append-only journal",
 		a.initCommand(), a.statusCommand(), a.taskCommand(), a.applyCommand(), a.appendCommand(), a.logCommand(),
-		a.replayCommand(), a.verifyCommand(), a.snapshotCommand(), a.machineCommand(), a.configCommand(),
+		a.replayCommand(), a.verifyCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
+		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
 		a.importCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
 	root.Long = root.Short + `.
 

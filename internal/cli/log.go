@@ -24,6 +24,7 @@ type logReader struct {
 	*app
 	filter      logFilter
 	follow      bool
+	skipDamaged bool
 	from, limit *uint64
 	cursorFile  string
 
@@ -41,13 +42,20 @@ not tail -f, which shows unfinished writes and loses its place.`,
 		examples: `log --stream task/t1
 log --type 'task.*' --exclude-type task.message --since 2h | jq .data
 log --follow --cursor-file reader.cursor`,
-		run: func(ctx context.Context, _ []string) error { return r.run(ctx) },
+		run: func(ctx context.Context, _ []string) error {
+			err := r.run(ctx)
+			if _, damaged := errors.AsType[*journal.CorruptError](err); damaged {
+				return fmt.Errorf("%w; --skip-damaged reads past the damage", err)
+			}
+			return err
+		},
 	})
 	f := c.Flags()
 	f.BoolVarP(&r.follow, "follow", "f", false, "go on printing new records")
 	f.Var(countFlag[uint64]{&r.from}, "from", "start at this seq")
 	f.Var(countFlag[uint64]{&r.limit}, "limit", "stop after so many lines")
 	f.StringVar(&r.cursorFile, "cursor-file", "", "go on from where this `file` says, and keep it up to date; it overrides --from")
+	f.BoolVar(&r.skipDamaged, "skip-damaged", false, `read past damage, and print {"gap":…} in its place`)
 	r.filter.addFlags(f)
 	return c
 }
@@ -58,6 +66,9 @@ func (r *logReader) run(ctx context.Context) error {
 	dir, err := r.locate(ctx)
 	if err != nil {
 		return err
+	}
+	if r.skipDamaged {
+		return r.explain(dir, r.salvage(ctx, dir))
 	}
 	log, err := journal.Open(dir, journal.Options{})
 	if err != nil {
@@ -82,6 +93,21 @@ func (r *logReader) run(ctx context.Context) error {
 		return fmt.Errorf("%w (delete %s to do so)", err, r.cursorFile)
 	}
 	return errors.Join(err, r.save())
+}
+
+// salvage marks every gap, whatever the filters, since nobody knows what it held.
+func (r *logReader) salvage(ctx context.Context, dir string) error {
+	if r.follow || r.cursorFile != "" {
+		return usage("--skip-damaged reads the log once, and keeps no place in it; leave out --follow and --cursor-file")
+	}
+	err := journal.Salvage(ctx, dir, journal.Options{}, r.print, func(gap journal.Gap) error {
+		r.warn(fmt.Errorf("skipped damage in %v", gap))
+		return writeJSON(r.out, map[string]journal.Gap{"gap": gap})
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
 }
 
 // start sets the cursor from the file, or else from --from.

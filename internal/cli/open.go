@@ -21,13 +21,23 @@ const localJournal = ".journal"
 // named returns the journal that the user has named, if any.
 func (a *app) named() (string, error) {
 	dir := cmp.Or(a.journal, os.Getenv("TASKJOURNAL"))
+	if dir == "" {
+		return "", nil
+	}
+	return dir, checkDirName("the journal", dir)
+}
+
+func checkDirName(what, dir string) error {
+	if dir == "" || dir == "-" {
+		return usage("%s is %q; give a directory", what, dir)
+	}
 	if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
-		return "", usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
+		return usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
 	}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
-		return "", usage("%q is a file, and a journal is a directory; check the path", dir)
+		return usage("%q is a file, and a journal is a directory; check the path", dir)
 	}
-	return dir, nil
+	return nil
 }
 
 // newJournalDir returns where a command that creates a journal is to put it.

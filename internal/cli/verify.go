@@ -60,7 +60,11 @@ func (a *app) printReport(r engine.Report) {
 	for _, p := range r.Problems {
 		a.printf("%s: %s\n", a.paint(red, "problem"), safe(p.Message))
 	}
-	for _, note := range r.Notes {
+	a.printNotes(r.Notes)
+}
+
+func (a *app) printNotes(notes []string) {
+	for _, note := range notes {
 		a.printf("%s: %s\n", a.paint(yellow, "note"), safe(note))
 	}
 }

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
 )
@@ -18,6 +19,9 @@ type Rig struct {
 	SegmentBytes int64 // a segment of this size is rolled
 	FrameBytes   int   // a sealed frame holds about this much text
 	ReserveBytes int   // how far a busy writer fills ahead
+
+	// After this long without a commit, a writer catches up before it takes the lock.
+	StaleAfter time.Duration
 
 	SnapshotEvery   uint64 // a tail of this many records starts a snapshot
 	SnapshotAtClose uint64 // closing leaves a shorter tail than this
@@ -38,6 +42,7 @@ func (r *Rig) Resolve() Rig {
 	v.SegmentBytes = cmp.Or(v.SegmentBytes, 16<<20)
 	v.FrameBytes = cmp.Or(v.FrameBytes, 32<<10)
 	v.ReserveBytes = cmp.Or(v.ReserveBytes, 256<<10)
+	v.StaleAfter = cmp.Or(v.StaleAfter, 20*time.Millisecond)
 	v.SnapshotEvery = cmp.Or(v.SnapshotEvery, 8192)
 	v.SnapshotAtClose = cmp.Or(v.SnapshotAtClose, 128)
 	v.MaxTail = cmp.Or(v.MaxTail, 65536)

@@ -55,6 +55,36 @@ func Bytes(content []byte) func(io.Writer) error {
 	}
 }
 
+// Content returns a fill function for WriteSynced that writes a file's content.
+func Content(fsys FS, name string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		f, err := fsys.Open(name, Read)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		size, err := f.Size()
+		if err == nil {
+			_, err = io.Copy(w, io.NewSectionReader(f, 0, size))
+		}
+		return err
+	}
+}
+
+// Publish gives name new content, atomically and durably, by way of a file
+// called temp in the same directory. The caller keeps others from using temp.
+func Publish(fsys FS, name, temp string, fill func(io.Writer) error) error {
+	dir := filepath.Dir(name)
+	temp = filepath.Join(dir, temp)
+	if err := WriteSynced(fsys, temp, fill); err != nil {
+		return err
+	}
+	if err := fsys.Rename(temp, name); err != nil {
+		return err
+	}
+	return fsys.SyncDir(dir)
+}
+
 // EnsureDir creates dir if it is missing, and makes its name durable. It syncs
 // the parent even if dir exists, since its creator may have died first.
 func EnsureDir(fsys FS, dir string) error {

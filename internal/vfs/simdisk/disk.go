@@ -24,11 +24,14 @@ type Disk struct {
 	// Fault, if set, decides the fate of each operation that changes the disk.
 	// It runs with the Disk locked.
 	Fault func(Op) Fate
+	// Preempt, if set, runs before every call, reads included, with the Disk
+	// unlocked. It may let another Process run.
+	Preempt func()
 }
 
 // Op is an operation that changes the disk.
 type Op struct {
-	Kind string // create, mkdir, write, truncate, sync, syncdir, rename or remove
+	Kind string // create, mkdir, write, truncate, sync, syncdir, rename or remove; or wait, for a lock that is held
 	Path string
 }
 
@@ -42,11 +45,33 @@ const (
 	Kill           // this Process ends; the page cache stays
 	Fail           // a sync gives EIO and drops its dirty pages; all else gives ENOSPC
 	Skip           // it reports success and does nothing, to show that it was needed
+	Late           // it comes only after the Process's next Op that is no sync, to show that the order matters
 )
 
 // New returns an empty Disk.
 func New(seed uint64) *Disk {
 	return &Disk{random: rand.New(rand.NewPCG(seed, 1)), root: newDir()}
+}
+
+// Clone returns a Disk with what d's page cache holds, all of it stored.
+func (d *Disk) Clone(seed uint64) *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c := New(seed)
+	c.root = d.root.clone()
+	return c
+}
+
+func (n *node) clone() *node {
+	if n.names == nil {
+		return &node{data: bytes.Clone(n.data), stored: bytes.Clone(n.data)}
+	}
+	c := newDir()
+	for name, child := range n.names {
+		c.names[name] = child.clone()
+	}
+	c.storedNames = maps.Clone(c.names)
+	return c
 }
 
 // node is a file or a directory, as the page cache has it and as the disk has.

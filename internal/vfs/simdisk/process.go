@@ -24,6 +24,7 @@ type Process struct {
 	disk   *Disk
 	boot   int
 	killed bool
+	late   func() error // an Op that was put off
 }
 
 var _ vfs.FS = (*Process)(nil)
@@ -46,6 +47,9 @@ func (p *Process) ended() bool { return p.killed || p.boot != p.disk.boot }
 
 // call runs one system call.
 func (p *Process) call(kind, path string, run func() error) error {
+	if p.disk.Preempt != nil {
+		p.disk.Preempt()
+	}
 	p.disk.mu.Lock()
 	defer p.disk.mu.Unlock()
 	err := ErrEnded
@@ -65,11 +69,19 @@ func (p *Process) attempt(kind, path string, whole func(), cutShort func(Fate)) 
 	if p.disk.Fault != nil {
 		fate = p.disk.Fault(Op{kind, path})
 	}
-	if fate == Succeed {
-		whole()
-	}
-	if fate == Succeed || fate == Skip {
+	switch late := p.late; fate {
+	case Succeed:
+		if whole(); late != nil && !strings.HasPrefix(kind, "sync") {
+			p.late = nil
+			return late()
+		}
 		return nil
+	case Late:
+		p.late = func() error { return p.attempt("late "+kind, path, whole, nil) }
+		return nil
+	case Skip:
+		return nil
+	default:
 	}
 	if cutShort != nil {
 		cutShort(fate)
@@ -150,7 +162,9 @@ func (p *Process) Mkdir(path string) error {
 // List implements vfs.FS.
 func (p *Process) List(path string) (names []string, err error) {
 	err = p.with("list", path, func(_ *node, _ string, n *node) error {
-		names = slices.Sorted(maps.Keys(n.names))
+		if names = slices.Sorted(maps.Keys(n.names)); n.names == nil {
+			return vfs.ErrIrregular
+		}
 		return nil
 	})
 	return names, err
@@ -186,7 +200,7 @@ func (p *Process) Watch(string, func()) (func(), error) { return nil, errors.Err
 // OpenLock implements vfs.FS.
 func (p *Process) OpenLock(path string) (l vfs.Lock, err error) {
 	err = p.with("open", path, func(_ *node, _ string, n *node) error {
-		l = &lock{p: p, node: n}
+		l = &lock{p: p, node: n, path: path}
 		return nil
 	})
 	return l, err
@@ -207,12 +221,16 @@ func (p *Process) TryLock(path string) (func(), error) {
 type lock struct {
 	p    *Process
 	node *node
+	path string
 	held bool
 }
 
 func (l *lock) Acquire(context.Context, time.Duration) error {
 	return l.p.call("lock", "", func() error {
 		if l.node.holder != nil && !l.node.holder.ended() {
+			if l.p.disk.Fault != nil && l.p.disk.Fault(Op{"wait", l.path}) == Skip {
+				return nil
+			}
 			return vfs.ErrBusy
 		}
 		l.node.holder, l.held = l.p, true

@@ -1,0 +1,93 @@
+package journal
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+const (
+	blobsName   = "blobs"
+	secretsName = "secrets"
+	copyTemp    = ".copying"
+)
+
+// fileCopier copies what a journal holds beside its log. It removes nothing, so
+// a file that the journal loses stays in the copy.
+type fileCopier struct {
+	from, to *Dir
+	added    int
+}
+
+func (d *Dir) copyFiles(ctx context.Context, to *Dir) (int, error) {
+	c := fileCopier{from: d, to: to}
+	for _, name := range [...]string{secretsName, blobsName, quarantineName} {
+		if err := c.tree(ctx, name); err != nil {
+			return c.added, err
+		}
+	}
+	return c.added, nil
+}
+
+// tree copies a directory, which is named relative to the journal. A name that
+// starts with a dot is somebody's unfinished file.
+func (c *fileCopier) tree(ctx context.Context, dir string) error {
+	names, err := c.from.fs.List(filepath.Join(c.from.path, dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := vfs.EnsureDir(c.to.fs, filepath.Join(c.to.path, dir)); err != nil {
+		return err
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if strings.HasPrefix(name, ".") || strings.HasSuffix(name, unrecordedExt) {
+			continue
+		}
+		name = filepath.Join(dir, name)
+		size, err := vfs.Size(c.from.fs, filepath.Join(c.from.path, name))
+		if errors.Is(err, vfs.ErrIrregular) { // A directory, or else List refuses it too.
+			err = c.tree(ctx, name)
+		} else if err == nil {
+			err = c.file(name, size)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // It has been collected meanwhile.
+			return err
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return c.to.fs.SyncDir(filepath.Join(c.to.path, dir))
+}
+
+// file takes a blob or a quarantined file that is there already for the same,
+// since it is named by its content. A secret that differs is kept beside the new one.
+func (c *fileCopier) file(name string, size int64) error {
+	source, target := filepath.Join(c.from.path, name), filepath.Join(c.to.path, name)
+	had, err := vfs.Size(c.to.fs, target)
+	if err == nil && had == size && !strings.HasPrefix(name, secretsName) {
+		return nil
+	} else if err == nil {
+		old, now := sha256.New(), sha256.New()
+		if err := errors.Join(vfs.Content(c.to.fs, target)(old), vfs.Content(c.from.fs, source)(now)); err != nil || slices.Equal(old.Sum(nil), now.Sum(nil)) {
+			return err
+		}
+		err = vfs.Publish(c.to.fs, fmt.Sprintf("%s.was-%.8x", target, old.Sum(nil)), copyTemp, vfs.Content(c.to.fs, target))
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err = vfs.Publish(c.to.fs, target, copyTemp, vfs.Content(c.from.fs, source)); err == nil {
+		c.added++
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+const (
+	// maxScraped bounds what is held of one sealed file, and of one of its frames.
+	maxScraped = 1 << 30
+	// A frame's bytes can hold the magic number by chance, but hardly this often.
+	maxFalseFrames = 3
+)
+
+var frameMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+
+// scrape calls visit for whatever lines a segment still gives, trusting neither
+// its index nor its checksums. The last may lack its line feed.
+func (sh *shelf) scrape(n segmentName, visit func(line []byte) error) error {
+	f, err := sh.fs.Open(sh.path(n), vfs.Read)
+	if errors.Is(err, fs.ErrNotExist) && !n.sealed { // Sealed since the listing.
+		n.sealed = true
+		f, err = sh.fs.Open(sh.path(n), vfs.Read)
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	if n.sealed {
+		packed, err := vfs.ReadUpTo(f, make([]byte, min(size, maxScraped)), 0)
+		if err != nil {
+			return err
+		}
+		return scrapeFrames(packed, visit)
+	}
+	if err := f.Sync(); err != nil { // As for any reader: it shows nothing that a power loss could take.
+		return syncFailed(err)
+	}
+	return scrapeText(io.NewSectionReader(f, 0, size), visit)
+}
+
+// scrapeText cuts a line that is longer than any record into several.
+func scrapeText(text io.Reader, visit func(line []byte) error) error {
+	in := bufio.NewReaderSize(text, chunkSize)
+	var line []byte
+	for {
+		part, err := in.ReadSlice('\n')
+		full := errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && !full && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if line = append(line, part...); len(line) == 0 {
+			return nil
+		} else if full && len(line) < 2*MaxRecordBytes {
+			continue
+		}
+		if err := visit(line); err != nil {
+			return err
+		}
+		line = line[:0]
+	}
+}
+
+// scrapeFrames finds frames by their magic number, and takes from each as much
+// as decompresses. The chain decides whether that is right.
+func scrapeFrames(packed []byte, visit func(line []byte) error) error {
+	dec, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.IgnoreChecksum(true), zstd.WithDecoderMaxWindow(128<<20))
+	if err != nil {
+		return err
+	}
+	defer dec.Close()
+	unpack := func(size int) ([]byte, error) {
+		if err := dec.Reset(io.LimitReader(bytes.NewReader(packed), int64(size))); err != nil {
+			return nil, err
+		}
+		return io.ReadAll(io.LimitReader(dec, maxScraped))
+	}
+	for len(packed) > 0 {
+		size := nextFrame(packed, 0)
+		text, err := unpack(size)
+		for try, longer := 0, size; err != nil && try < maxFalseFrames && longer < len(packed); try++ {
+			longer = nextFrame(packed, longer)
+			if more, stillBad := unpack(longer); stillBad == nil {
+				text, size, err = more, longer, nil
+			}
+		}
+		for line := range bytes.Lines(text) {
+			if err := visit(line); err != nil {
+				return err
+			}
+		}
+		packed = packed[size:]
+	}
+	return nil
+}
+
+func nextFrame(packed []byte, after int) int {
+	if i := bytes.Index(packed[after+1:], frameMagic); i >= 0 {
+		return after + 1 + i
+	}
+	return len(packed)
+}
+
+// intact reports whether a segment's index and frames pass their checksums, as
+// a plain one's do for want of any.
+func (sh *shelf) intact(n segmentName) (bool, error) {
+	if !n.sealed {
+		return true, nil
+	}
+	s, err := sh.load(n)
+	if isCorrupt(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer s.release()
+	var buf []byte
+	for i := 0; i < len(s.frames)-1 && err == nil; i++ {
+		_, err = s.packed(i, &buf)
+	}
+	if _, bad := errors.AsType[malformed](err); bad {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// choose lists one file for each segment, and the twins that it passes over. It
+// picks as readers do, unless their choice is damaged.
+func (sh *shelf) choose() (chosen, twins []segmentName, err error) {
+	all, _, err := sh.files()
+	for i, n := range all {
+		if i == 0 || all[i-1].first != n.first {
+			chosen = append(chosen, n)
+			continue
+		}
+		if intact, err := sh.intact(n); err != nil {
+			return nil, nil, err
+		} else if intact && i < len(all)-1 {
+			chosen[len(chosen)-1], n = n, all[i-1]
+		}
+		twins = append(twins, n)
+	}
+	return slices.Clip(chosen), twins, err
+}
