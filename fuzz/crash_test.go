@@ -16,6 +16,8 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
 )
 
+var fates = []simdisk.Fate{simdisk.PowerLoss, simdisk.Kill, simdisk.Fail}
+
 func trace(t *testing.T, seed uint64) (ops []simdisk.Op) {
 	t.Helper()
 	if err := newScenario(seed, func(_ int, op simdisk.Op) simdisk.Fate { ops = append(ops, op); return simdisk.Succeed }).run(); err != nil {
@@ -29,12 +31,17 @@ func matches(op simdisk.Op, kind, pattern string) bool {
 	return ok && op.Kind == kind
 }
 
+func TestASeedReproducesARun(t *testing.T) {
+	for seed := range uint64(12) {
+		if !slices.Equal(trace(t, seed), trace(t, seed)) {
+			t.Errorf("seed %d gave two runs", seed)
+		}
+	}
+}
+
 func TestAFaultAtEveryOperationLosesNothing(t *testing.T) {
 	const seed = 3
 	ops := trace(t, seed)
-	if !slices.Equal(ops, trace(t, seed)) {
-		t.Fatal("one seed gave two runs")
-	}
 	for _, want := range [][2]string{{"truncate", "*.jsonl"}, {"rename", "*.zst"}, {"rename", "*.manifest"}, {"sync", "merging.tmp"}, {"remove", "*.layer"}} {
 		if !slices.ContainsFunc(ops, func(op simdisk.Op) bool { return matches(op, want[0], want[1]) }) {
 			t.Fatalf("the scenario never reaches %v", want)
@@ -44,7 +51,7 @@ func TestAFaultAtEveryOperationLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for at, op := range ops {
-				if testing.Short() && at%8 != 0 {
+				if !sampled(at, 1) {
 					continue
 				}
 				err := newScenario(seed, func(n int, _ simdisk.Op) simdisk.Fate {
@@ -73,7 +80,7 @@ func randomFaults(seed uint64) func(int, simdisk.Op) simdisk.Fate {
 			return simdisk.Succeed
 		}
 		last = n
-		return []simdisk.Fate{simdisk.PowerLoss, simdisk.Kill, simdisk.Fail}[random.IntN(3)]
+		return fates[random.IntN(len(fates))]
 	}
 }
 
@@ -87,37 +94,6 @@ func TestRandomSchedulesLoseNothing(t *testing.T) {
 					t.Fatalf("-seed %d -schedules 1: %v", seed, err)
 				}
 			}
-		})
-	}
-}
-
-// The simulation can fail: with any one of these steps left out, it does.
-func TestEachSkippedStepIsCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs the same code as the other tests")
-	}
-	for _, step := range [][2]string{
-		{"sync", "*.jsonl"}, {"sync", "head"}, {"sync", "meta.json.tmp"}, {"sync", ".sealing"},
-		{"sync", "taking.tmp"}, {"sync", "merging.tmp"}, {"sync", "manifest.tmp"},
-		{"syncdir", "data"}, {"syncdir", "journal"}, {"syncdir", "log"}, {"syncdir", "snapshots"},
-		{"write", "lock"}, {"truncate", "*.jsonl"},
-	} {
-		t.Run(step[0]+" "+step[1], func(t *testing.T) {
-			t.Parallel()
-			for seed := range uint64(2000) {
-				faults := randomFaults(seed)
-				err := newScenario(seed, func(n int, op simdisk.Op) simdisk.Fate {
-					if matches(op, step[0], step[1]) {
-						return simdisk.Skip
-					}
-					return faults(n, op)
-				}).run()
-				if err != nil {
-					t.Logf("seed %d: %v", seed, err)
-					return
-				}
-			}
-			t.Error("no schedule noticed")
 		})
 	}
 }

@@ -1,6 +1,8 @@
 package fuzz
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -10,19 +12,13 @@ import (
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/internal/vfs/simdisk"
+	"github.com/taskjournal/taskjournal/journal"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A changed byte gives the right answers or a precise error, and always fails verify.
 func TestEveryChangedByteIsHarmlessOrNamed(t *testing.T) {
 	t.Parallel()
-	s := newScenario(1, func(int, simdisk.Op) simdisk.Fate { return simdisk.Succeed })
+	s := newScenario(1, noFaults)
 	p := s.disk.Start()
 	opts := s.options(p)
 	opts.Rig.SegmentBytes, opts.Rig.SnapshotEvery = 1200, 4
@@ -54,6 +50,8 @@ func TestEveryChangedByteIsHarmlessOrNamed(t *testing.T) {
 	want, err := answers()
 	check(t, err)
 
+	original, err := s.lines(dir)
+	check(t, err)
 	files := []string{dir + "/head", dir + "/meta.json"}
 	for _, sub := range []string{dir + "/log", dir + "/snapshots"} {
 		names, err := p.List(sub)
@@ -75,8 +73,42 @@ func TestEveryChangedByteIsHarmlessOrNamed(t *testing.T) {
 			if report, err := engine.Verify(t.Context(), dir, opts, nil); err != nil || report.OK {
 				t.Fatalf("%s, byte %d: verify gives %+v, %v", name, offset, report, err)
 			}
+			if sampled(offset, 11) {
+				check(t, checkRepair(s.disk.Clone(0), name, original), name, offset)
+			}
 		})
 	}
+}
+
+// checkRepair requires that salvage passes off no changed record as checked,
+// and that repair keeps a true prefix, accounts for the rest, and loses nothing
+// to damage outside the log.
+func checkRepair(disk *simdisk.Disk, damaged string, original []byte) error {
+	ctx, s := context.Background(), newScenario(0, noFaults)
+	s.disk = disk
+	opts, lines := s.options(disk.Start()), bytes.SplitAfter(original, []byte("\n"))
+	total, accounted, unchecked := uint64(len(lines)-1), uint64(0), false
+	err := journal.Salvage(ctx, dir, journal.Options{Rig: opts.Rig}, func(r *journal.Record) error {
+		if accounted++; !unchecked && !bytes.Equal(r.Line, lines[min(r.Seq-1, total)]) {
+			return fmt.Errorf("salvaged %s", r.Line)
+		}
+		unchecked = false
+		return nil
+	}, func(gap journal.Gap) error {
+		accounted, unchecked = accounted+gap.Missing, gap.Unchecked
+		return nil
+	})
+	if err != nil || accounted != total {
+		return fmt.Errorf("salvage accounts for %d of %d records: %w", accounted, total, err)
+	}
+	r, err := engine.Repair(ctx, dir, opts, true, nil)
+	if err != nil || len(r.Remaining) > 0 || max(r.Keep.Seq, r.LostTo) != total || r.LostTo != 0 && path.Dir(damaged) != dir+"/log" {
+		return fmt.Errorf("%+v: %w", r, err)
+	}
+	if text, err := s.lines(dir); err != nil || !bytes.HasPrefix(text, bytes.Join(lines[:r.Keep.Seq], nil)) {
+		return fmt.Errorf("the log is now %s: %w", text, err)
+	}
+	return s.append(dir)
 }
 
 func flipEachByte(t *testing.T, fsys vfs.FS, name string, meanwhile func(offset int)) {

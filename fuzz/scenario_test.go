@@ -1,9 +1,13 @@
 package fuzz
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"syscall"
@@ -11,6 +15,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/rig"
+	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/internal/vfs/simdisk"
 	"github.com/taskjournal/taskjournal/journal"
 )
@@ -28,12 +33,21 @@ type scenario struct {
 	salts   *rand.ChaCha8
 	handles [3]*handle
 
-	created bool
-	asked   []engine.Request  // each creates a pair of tasks, atomically
-	acked   map[string]uint64 // by key
-	shown   journal.Position  // the furthest that any reader has been shown
+	created    bool
+	staleAfter time.Duration // always or never, since a run must not depend on the clock
+
+	preemptOdds int // one call in so many is preempted; 0 for none
+	preemptions int // under way
+	running     [3]bool
+	violation   error
+	asked       []engine.Request  // each creates a pair of tasks, atomically
+	acked       map[string]uint64 // by key
+	shown       journal.Position  // the furthest that any reader has been shown
 	// After a failed sync, a reader may be shown what a power loss then takes.
 	syncFailed bool
+
+	witnessed  uint64 // what head must have reached
+	headFaults int
 }
 
 type handle struct {
@@ -44,11 +58,16 @@ type handle struct {
 // newScenario takes the fate of the nth operation that changes the disk.
 func newScenario(seed uint64, fault func(n int, op simdisk.Op) simdisk.Fate) *scenario {
 	s := &scenario{disk: simdisk.New(seed), random: rand.New(rand.NewPCG(seed, 2)), salts: rand.NewChaCha8([32]byte{}), acked: map[string]uint64{}}
+	s.staleAfter = []time.Duration{-1, time.Hour}[seed%2]
+	s.preemptOdds = []int{0, 200, 50}[seed%3]
 	n := 0
 	s.disk.Fault = func(op simdisk.Op) simdisk.Fate {
 		n++
 		fate := fault(n, op)
 		s.syncFailed = s.syncFailed || fate == simdisk.Fail && op.Kind == "sync" && strings.HasSuffix(op.Path, ".jsonl")
+		if fate == simdisk.PowerLoss || (fate == simdisk.Fail || fate == simdisk.Kill) && strings.HasSuffix(op.Path, "/head") {
+			s.witnessed, s.headFaults = 0, s.headFaults+1
+		}
 		return fate
 	}
 	return s
@@ -57,9 +76,10 @@ func newScenario(seed uint64, fault func(n int, op simdisk.Op) simdisk.Fate) *sc
 // options make a few dozen records reserve, roll, seal, snapshot and merge.
 func (s *scenario) options(p *simdisk.Process) engine.Options {
 	return engine.Options{
+		Warn:  s.warned,
 		Actor: "sim", Rand: s.salts, Clock: func() time.Time { return time.Unix(1e9, 0) },
 		Rig: &rig.Rig{
-			FS: p, Inline: true, SegmentBytes: 6000, FrameBytes: 2500, ReserveBytes: 1500,
+			FS: p, Inline: true, SegmentBytes: 6000, FrameBytes: 2500, ReserveBytes: 1500, StaleAfter: s.staleAfter,
 			SnapshotEvery: 8, SnapshotAtClose: 3, MaxTail: 32, SmallLayerBytes: 700, CachedEntries: 8,
 		},
 	}
@@ -71,12 +91,44 @@ func injected(err error) bool {
 	return errors.Is(err, simdisk.ErrEnded) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO)
 }
 
+// blocked reports whether an error comes from a lock that a preempted process holds.
+func (s *scenario) blocked(err error) bool {
+	return s.preemptions > 0 && (errors.Is(err, journal.ErrLockTimeout) || errors.Is(err, vfs.ErrBusy))
+}
+
+// warned holds warnings to the same standard: no snapshot is ever damaged, and no seal goes wrong.
+func (s *scenario) warned(err error) {
+	if !injected(err) && !s.blocked(err) && !strings.HasPrefix(err.Error(), "a write that did not finish") && s.violation == nil {
+		s.violation = fmt.Errorf("a warning: %w", err)
+	}
+}
+
+// checkHead requires that head has reached all that was acknowledged, unless
+// the disk has refused or lost a write to it since.
+func (s *scenario) checkHead() error {
+	defer func(preempt func()) { s.disk.Preempt = preempt }(s.disk.Preempt)
+	s.disk.Preempt = nil
+	if seq := headSeq(s.disk.Start(), dir); seq < s.witnessed {
+		return fmt.Errorf("seq %d was acknowledged, and head says %d", s.witnessed, seq)
+	}
+	return nil
+}
+
+func headSeq(fsys vfs.FS, dir string) (seq uint64) {
+	text, _ := vfs.ReadFile(fsys, dir+"/head", 512)
+	_, _ = fmt.Sscanf(string(text), "%s %d", new(string), &seq)
+	return seq
+}
+
 func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
+	created := s.created
 	e, err := engine.Open(context.Background(), dir, s.options(p))
-	if errors.Is(err, engine.NoJournal) && !s.created {
+	if errors.Is(err, engine.NoJournal) && !created {
 		opts := s.options(p)
 		log, err := journal.Create(context.Background(), dir, "019b54f2-6d00-7000-8000-000000000001", journal.Options{Clock: opts.Clock, Rig: opts.Rig})
-		if err != nil {
+		if errors.Is(err, journal.ErrExists) {
+			return s.open(p)
+		} else if err != nil {
 			return nil, err
 		}
 		s.created = true
@@ -87,23 +139,46 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 
 // run plays some steps, then cuts the power and judges what is left.
 func (s *scenario) run() error {
+	s.disk.Preempt = s.preempt
 	i := 0
 	for step := range steps {
 		if s.random.IntN(5) == 0 { // A process keeps its turn long enough to get busy.
 			i = s.random.IntN(len(s.handles))
 		}
-		err := s.step(i)
-		if err != nil && !injected(err) {
-			return fmt.Errorf("step %d: %w", step, err)
-		}
-		if h := s.handles[i]; h != nil && (h.process.Ended() || errors.Is(err, engine.OutcomeUnknown) || s.random.IntN(25) == 0) {
-			_ = h.Close()
-			s.handles[i] = nil
+		if s.turn(i); s.violation != nil {
+			return fmt.Errorf("step %d: %w", step, s.violation)
 		}
 	}
 	s.disk.PowerLoss()
-	s.disk.Fault = nil
-	return s.judge()
+	s.disk.Fault, s.disk.Preempt = nil, nil
+	return cmp.Or(s.judge(), s.violation)
+}
+
+// preempt now and then lets another process take a whole step between two
+// system calls of the one that is running.
+func (s *scenario) preempt() {
+	if s.preemptOdds == 0 || len(s.asked) > 2*steps || s.random.IntN(s.preemptOdds) > 0 {
+		return
+	}
+	if i := s.random.IntN(len(s.handles)); !s.running[i] {
+		s.preemptions++
+		s.turn(i)
+		s.preemptions--
+	}
+}
+
+func (s *scenario) turn(i int) {
+	s.running[i] = true
+	defer func() { s.running[i] = false }()
+	err := s.step(i)
+	if err != nil && !injected(err) && !s.blocked(err) {
+		s.violation = cmp.Or(s.violation, err)
+	}
+	s.violation = cmp.Or(s.violation, s.checkHead())
+	if h := s.handles[i]; h != nil && (h.process.Ended() || errors.Is(err, engine.OutcomeUnknown) || s.random.IntN(25) == 0) {
+		_ = h.Close()
+		s.handles[i] = nil
+	}
 }
 
 func (s *scenario) step(i int) error {
@@ -139,25 +214,28 @@ func (s *scenario) request() engine.Request {
 }
 
 func (s *scenario) write(e *engine.Engine, requests []engine.Request) (failure error) {
+	before, headFaults := maps.Clone(s.acked), s.headFaults
 	for i, result := range e.DoEach(context.Background(), requests) {
 		key := requests[i].Key
 		if result.Err != nil {
-			if failure = result.Err; !injected(failure) {
+			if failure = result.Err; !injected(failure) && !s.blocked(failure) {
 				return failure
 			}
 			continue
 		}
-		if seq, ok := s.acked[key]; ok && (seq != result.Reply.Seq || !result.Reply.Deduplicated) {
+		if seq, ok := s.acked[key]; ok && seq != result.Reply.Seq || before[key] != 0 && !result.Reply.Deduplicated {
 			return fmt.Errorf("%s was acknowledged at seq %d, and its retry gives %+v", key, seq, result.Reply)
 		}
-		s.acked[key] = result.Reply.Seq
+		if s.acked[key] = result.Reply.Seq; s.headFaults == headFaults && !result.Reply.Deduplicated {
+			s.witnessed = max(s.witnessed, result.Reply.Seq)
+		}
 	}
 	return failure
 }
 
 // read requires that a query sees all that was acknowledged, and no half batch.
 func (s *scenario) read(e *engine.Engine) error {
-	ctx := context.Background()
+	ctx, acked := context.Background(), maps.Clone(s.acked)
 	page, err := e.Tasks(ctx, engine.ListQuery{Limit: 1000})
 	if err != nil {
 		return err
@@ -168,7 +246,7 @@ func (s *scenario) read(e *engine.Engine) error {
 	}
 	for _, req := range s.asked {
 		a, b := seqs[req.Key+"a"], seqs[req.Key+"b"]
-		if seq, ok := s.acked[req.Key]; ok && b != seq || (a == 0) != (b == 0) {
+		if seq, ok := acked[req.Key]; ok && b != seq || (a == 0) != (b == 0) {
 			return fmt.Errorf("%s was acknowledged at seq %d, and its tasks are at %d and %d", req.Key, seq, a, b)
 		}
 	}
@@ -191,20 +269,55 @@ func (s *scenario) judge() error {
 		return err
 	}
 	defer e.Close()
-	verify := func() error {
-		report, err := engine.Verify(context.Background(), dir, s.options(p), nil)
-		if err == nil && !report.OK {
-			err = fmt.Errorf("verify: %+v", report.Problems)
-		}
-		return err
-	}
+	read, sound := func() error { return s.read(e) }, func() error { return verify(s, dir) }
 	s.request()
-	for _, check := range []func() error{
-		func() error { return s.read(e) }, verify, func() error { return s.write(e, s.asked) }, func() error { return s.read(e) }, verify,
-	} {
+	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return s.checkQuarantine(e) }} {
 		if err := check(); err != nil {
 			return fmt.Errorf("after the last power loss: %w", err)
 		}
 	}
 	return nil
+}
+
+func verify(s *scenario, dir string) error {
+	report, err := engine.Verify(context.Background(), dir, s.options(s.disk.Start()), nil)
+	if err == nil && !report.OK {
+		err = fmt.Errorf("verify: %+v", report.Problems)
+	}
+	return err
+}
+
+// repairRecord is the data of journal.repaired.
+type repairRecord struct {
+	File     string `json:"file"`
+	Bytes    int    `json:"bytes"`
+	LostFrom uint64 `json:"lost_from"`
+	LostTo   uint64 `json:"lost_to"`
+}
+
+func repairRecords(log journal.Log) (repairs []repairRecord, err error) {
+	head, err := log.Head(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	err = log.Scan(context.Background(), journal.Position{}, head.Seq, func(r *journal.Record) error {
+		if r.Type != journal.TypeRepaired {
+			return nil
+		}
+		repairs = append(repairs, repairRecord{})
+		return json.Unmarshal(r.Data, &repairs[len(repairs)-1])
+	})
+	return repairs, err
+}
+
+// checkQuarantine requires that what a record says was saved is there, whole.
+func (s *scenario) checkQuarantine(e *engine.Engine) error {
+	repairs, err := repairRecords(e.Log())
+	for _, r := range repairs {
+		text, err := vfs.ReadFile(s.disk.Start(), dir+"/"+r.File, 1<<20)
+		if err != nil || len(text) != r.Bytes || !strings.Contains(r.File, fmt.Sprintf("%.8x", sha256.Sum256(text))) {
+			return fmt.Errorf("%+v is recorded, and the file has %d other bytes: %w", r, len(text), err)
+		}
+	}
+	return err
 }
