@@ -139,7 +139,7 @@ func (c *client) do(request call, tried chan<- struct{}) (outcome, error) {
 				return o, err
 			}
 		} else if o.Code != engine.LockTimeout && o.Code != engine.OutcomeUnknown {
-			return o, nil
+			return o, nil //nolint:nilerr // The process has answered.
 		}
 	}
 }
