@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,9 +50,6 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 	if !report.OK {
 		p := report.Problems[0]
 		return journal.Copied{}, refuse(p.Code, "%s fails verification, so nothing was restored; use another backup, or repair a copy of this one. %s", src, p.Message)
-	}
-	for _, note := range report.Notes {
-		opts.Warn(errors.New(note))
 	}
 	from, err := journal.Open(src, opts.journal())
 	if err != nil {

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -120,6 +121,18 @@ func TestABackupIsNeverOverwrittenByAnotherHistoryOrByDamage(t *testing.T) {
 	_, err = f.backUp(backup)
 	if wantCode(t, err, engine.HistoryChanged); !maps.Equal(before, contents(t, filepath.Join(backup, "log"))) {
 		t.Error("the backup has changed")
+	}
+}
+
+func TestABackupKeepsItsBlobWhenTheJournalsIsDamaged(t *testing.T) {
+	f, backup, name := tenRecords(t), t.TempDir(), fmt.Sprintf("blobs/%x", sha256.Sum256([]byte("blob")))
+	var warning error
+	f.opts.Warn = func(err error) { warning = err }
+	for _, text := range []string{"blob", ""} {
+		f.put(name, text)
+		if _, err := f.backUp(backup); err != nil || contents(t, backup)[filepath.Join(backup, name)] != "blob" || (warning == nil) != (text == "blob") {
+			t.Errorf("with %q in the journal: %v, and the warning %v", text, err, warning)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
@@ -17,7 +18,7 @@ type Repaired struct {
 	Problems []Problem `json:"problems"`
 	journal.Plan
 	Applied bool `json:"applied"`
-	// Remaining are the problems that Verify still found after the repair.
+	// Remaining are the problems that a repair cannot mend.
 	Remaining []Problem `json:"remaining,omitempty"`
 	Notes     []string  `json:"notes"`
 }
@@ -43,6 +44,11 @@ func Repair(ctx context.Context, dir string, opts Options, apply bool, progress 
 	if r.Keep, r.Acknowledged = report.Head, report.Head.Seq; !report.OK {
 		r.Plan, err = repairLog(ctx, dir, opts, apply)
 	}
+	for _, p := range r.Problems {
+		if len(r.Steps) == 0 && p.Seq != 0 { // Of a record that is whole, such as one whose body is gone.
+			r.Remaining = append(r.Remaining, p)
+		}
+	}
 	if err != nil || !apply {
 		return r, wrap(err)
 	}
@@ -59,7 +65,7 @@ func repairLog(ctx context.Context, dir string, opts Options, apply bool) (journ
 	if apply {
 		unlock, err := store.Lock(ctx, max(opts.LockTimeout, 30*time.Second))
 		if err != nil {
-			return journal.Plan{}, err
+			return journal.Plan{}, fmt.Errorf("%w; nothing was changed. If the journal is read-only, copy it and repair the copy", err)
 		}
 		defer unlock()
 	}

@@ -2,11 +2,13 @@ package engine_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -64,20 +66,25 @@ func TestRepairKeepsTheLongestValidHistoryAndSavesTheRest(t *testing.T) {
 		damage         func([][]byte) [][]byte
 		keep, readable uint64
 	}{
-		"a record of NULs":         {set(5, func([]byte) []byte { return make([]byte, 512) }), 4, 5},
-		"a changed letter":         {set(5, replace("Do", "Go")), 4, 5},
-		"a changed seq":            {set(5, replace(`"seq":5`, `"seq":95`)), 4, 5},
-		"a removed line":           {set(5, func([]byte) []byte { return nil }), 4, 5},
-		"the end of a batch":       {set(8, replace("Do", "Go")), 6, 3},
-		"the last record":          {set(10, replace("Do", "Go")), 9, 0},
-		"the first record":         {set(1, replace("tester", "jester")), 0, 9},
-		"a log cut short":          {func(l [][]byte) [][]byte { return l[:4] }, 3, 0},
-		"a byte order mark":        {set(1, replace("{", "\ufeff{")), 10, 0},
-		"a blank line":             {set(5, replace("\n", "\n\n")), 10, 0},
-		"two lines run together":   {set(5, replace("\n", "")), 10, 0},
-		"no last line feed":        {set(10, replace("\n", "")), 10, 0},
-		"lines that are repeated":  {func(l [][]byte) [][]byte { return slices.Insert(l, 6, l[3], l[4], l[5]) }, 10, 0},
-		"a note that was typed in": {set(5, replace("\n", "\n# checked up to here\n")), 10, 0},
+		"a record of NULs":          {set(5, func([]byte) []byte { return make([]byte, 512) }), 4, 5},
+		"a changed letter":          {set(5, replace("Do", "Go")), 4, 5},
+		"a changed seq":             {set(5, replace(`"seq":5`, `"seq":95`)), 4, 5},
+		"a removed line":            {set(5, func([]byte) []byte { return nil }), 4, 5},
+		"the end of a batch":        {set(8, replace("Do", "Go")), 6, 3},
+		"the last record":           {set(10, replace("Do", "Go")), 9, 0},
+		"the first record":          {set(1, replace("tester", "jester")), 0, 9},
+		"a log cut short":           {func(l [][]byte) [][]byte { return l[:4] }, 3, 0},
+		"a byte order mark":         {set(1, replace("{", "\ufeff{")), 10, 0},
+		"a blank line":              {set(5, replace("\n", "\n\n")), 10, 0},
+		"two lines run together":    {set(5, replace("\n", "")), 10, 0},
+		"no last line feed":         {set(10, replace("\n", "")), 10, 0},
+		"lines that are repeated":   {func(l [][]byte) [][]byte { return slices.Insert(l, 6, l[3], l[4], l[5]) }, 10, 0},
+		"a note that was typed in":  {set(5, replace("\n", "\n# checked up to here\n")), 10, 0},
+		"two lines swapped":         {func(l [][]byte) [][]byte { l[7], l[8] = l[8], l[7]; return l }, 10, 0},
+		"stray bytes around a line": {set(5, func(line []byte) []byte { return fmt.Appendf(nil, "x%sx\n", line[:len(line)-1]) }), 10, 0},
+		"CR": {func(l [][]byte) [][]byte {
+			return [][]byte{bytes.ReplaceAll(bytes.Join(l, nil), []byte("\n"), []byte("\r"))}
+		}, 10, 0},
 		"CRLF": {func(l [][]byte) [][]byte {
 			return [][]byte{bytes.ReplaceAll(bytes.Join(l, nil), []byte("\n"), []byte("\r\n"))}
 		}, 10, 0},
@@ -162,4 +169,95 @@ func TestAnEngineLeftOpenAcrossARepairWritesNothingIntoTheOldLog(t *testing.T) {
 	wantCode(t, f.Snapshot(t.Context(), false), engine.HistoryChanged)
 	_ = f.Close()
 	f.sound()
+}
+
+// segmented has several sealed segments, and returns its lines, indexed by seq.
+func segmented(t *testing.T) (f *fixture, lines [][]byte) {
+	t.Helper()
+	f = start(t, busy())
+	for i := range 90 {
+		f.do(create(fmt.Sprint(i)))
+	}
+	lines = [][]byte{nil}
+	check(t, f.Log().Scan(t.Context(), journal.Position{}, 91, func(r *journal.Record) error {
+		lines = append(lines, bytes.Clone(r.Line))
+		return nil
+	}))
+	check(t, f.Close())
+	return f, lines
+}
+
+func TestRepairFollowsTheChainThroughWhicheverFilesHaveIt(t *testing.T) {
+	segment := func(f *fixture, first int) string {
+		return filepath.Join(f.dir, "log", fmt.Sprintf("%020d.jsonl", first))
+	}
+	write := func(name string, lines [][]byte) { check(t, os.WriteFile(name, bytes.Join(lines, nil), 0o600)) }
+	flip := func(fromEnd int) func([]byte) []byte {
+		return func(b []byte) []byte { b[len(b)-fromEnd] ^= 1; return b }
+	}
+	for name, damage := range map[string]func(f *fixture, lines [][]byte, second int){
+		"a renamed segment":               func(f *fixture, _ [][]byte, _ int) { check(t, os.Rename(f.files("log/*")[1], segment(f, 5000)+".zst")) },
+		"one unpacked under its old name": func(f *fixture, lines [][]byte, second int) { write(f.files("log/*")[0], lines[:second]) },
+		"a stale twin of a damaged one": func(f *fixture, lines [][]byte, second int) {
+			f.edit(f.files("log/*")[1], flip(3))
+			write(segment(f, second), lines[second:second+3])
+		},
+		"an overlap": func(f *fixture, lines [][]byte, second int) { write(segment(f, second-3), lines[second-3:]) },
+		"a damaged one, and a backup's that covers it": func(f *fixture, lines [][]byte, second int) {
+			f.edit(f.files("log/*")[1], flip(900))
+			write(segment(f, second-3), lines[second-3:88])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, lines := segmented(t)
+			second, err := strconv.Atoi(filepath.Base(f.files("log/*")[1])[:20])
+			check(t, err)
+			damage(f, lines, second)
+			shown := 0
+			check(t, journal.Salvage(t.Context(), f.dir, journal.Options{}, func(*journal.Record) error { shown++; return nil }, func(journal.Gap) error { return nil }))
+			if r := f.repair(true); len(r.Problems) == 0 || r.Keep.Seq != 91 || r.LostTo != 0 || shown != 91 && name != "a renamed segment" {
+				t.Errorf("salvage shows %d records, and repair gives %+v", shown, r)
+			}
+			f.sound()
+		})
+	}
+}
+
+func TestRepairNeverPassesAnotherHistoryOffAsWhole(t *testing.T) {
+	f, other := tenRecords(t), tenRecords(t)
+	check(t, errors.Join(f.Close(), other.Close()))
+	f.editLines(func([][]byte) [][]byte { return [][]byte{[]byte(contents(t, other.dir)[other.files("log/*")[0]])} })
+	if r := f.repair(true); r.LostFrom != 1 || r.LostTo != 10 || f.open(f.opts).Log().ID() != f.Log().ID() {
+		t.Errorf("another journal's log gives %+v", r)
+	}
+
+	f, fork := tenRecords(t), t.TempDir()
+	_, err := f.backUp(fork)
+	check(t, err)
+	other = (&fixture{t: t, dir: fork}).open(f.opts)
+	f.do(create("ours"))
+	other.do(create("theirs"))
+	check(t, errors.Join(f.Close(), other.Close()))
+	f.editLines(func([][]byte) [][]byte { return [][]byte{[]byte(contents(t, fork)[other.files("log/*")[0]])} })
+	if r := f.repair(true); !r.Diverged {
+		t.Errorf("a fork's log gives %+v", r)
+	}
+}
+
+func TestAnOlderCopyLaidOverAJournalHidesNoRecord(t *testing.T) {
+	f, _ := segmented(t)
+	older := contents(t, f.dir)
+	f = f.open(f.opts)
+	for i := range 60 {
+		f.do(create(fmt.Sprint("later", i)))
+	}
+	check(t, errors.Join(f.Close(), os.RemoveAll(filepath.Join(f.dir, "snapshots"))))
+	for name, text := range older {
+		if !strings.Contains(name, "snapshots") {
+			check(t, os.WriteFile(name, []byte(text), 0o600))
+		}
+	}
+	if seq := f.open(f.opts).status().Head.Seq; seq != 151 {
+		t.Errorf("the log ends at seq %d", seq)
+	}
 }

@@ -129,7 +129,7 @@ func (u *upkeep) save(limit uint64, wait time.Duration) bool {
 }
 
 func (u *upkeep) report(err error) {
-	if err != nil && !errors.Is(err, snapshot.ErrBusy) && !errors.Is(err, journal.ErrOutcomeUnknown) {
+	if err != nil && !errors.Is(err, snapshot.ErrBusy) && !errors.Is(err, journal.ErrLockTimeout) && !errors.Is(err, journal.ErrOutcomeUnknown) {
 		u.engine.opts.Warn(fmt.Errorf("a snapshot could not be written, so the next start will be slower; no record is affected: %w", err))
 	}
 }

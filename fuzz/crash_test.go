@@ -1,6 +1,7 @@
 package fuzz
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/vfs/simdisk"
 )
 
@@ -96,4 +98,25 @@ func TestRandomSchedulesLoseNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Random schedules reach this only once in some ten thousand.
+func TestNoSnapshotRestsOnRecordsWhoseSyncFailed(t *testing.T) {
+	failing := false
+	s := newScenario(0, func(_ int, op simdisk.Op) simdisk.Fate {
+		if failing && matches(op, "sync", "*.jsonl") {
+			return simdisk.Fail
+		}
+		return simdisk.Succeed
+	})
+	check(t, s.fill(2))
+	if failing = true; !errors.Is(s.append(dir), engine.OutcomeUnknown) {
+		t.Fatal("the sync did not fail")
+	}
+	failing = false
+	reader, err := s.open(s.disk.Start())
+	check(t, err)
+	check(t, reader.Snapshot(t.Context(), false))
+	s.disk.PowerLoss()
+	check(t, verify(s, dir))
 }

@@ -183,8 +183,9 @@ func judgeCopy(s *scenario, before files, finished bool) error {
 	if seq := headSeq(s.disk.Start(), copyDir); finished && int(seq) != bytes.Count(copied, []byte("\n")) {
 		return fmt.Errorf("the copy's head says seq %d", seq)
 	}
-	untouched := string(copied) == before["/data/earlier"]
-	if writable := s.append(copyDir) == nil; finished && (!whole || !writable) || writable && !whole && !untouched {
+	// A later backup that is cut short leaves an older backup, which is whole in its way.
+	later := before["/data/earlier"] != ""
+	if writable := s.append(copyDir) == nil; finished && (!whole || !writable) || writable && !whole && !later {
 		return fmt.Errorf("the copy is finished: %v, whole: %v, and writable: %v", finished, whole, writable)
 	}
 	return nil
@@ -240,8 +241,8 @@ func judgeRepair(s *scenario, before files, finished bool, original []byte, plan
 		}
 		changed = changed || now[step.File] != before[step.File]
 	}
-	if err := s.append(dir); !finished && (!changed || errors.Is(err, engine.Corrupt) || plan.LostTo == 0) {
-		return nil // As damaged as before, or closed to writers, or with nothing to lose.
+	if err := s.append(dir); !finished && (!changed || errors.Is(err, engine.Corrupt)) {
+		return nil // As damaged as before, or closed to writers.
 	} else if err := errors.Join(err, verify(s, dir)); err != nil {
 		return err
 	}
@@ -288,6 +289,13 @@ var operatorCommands = []*operation{
 	}),
 	damaged("a log behind its snapshot", false, func(s *scenario) error {
 		return errors.Join(s.put(dir+"/head", ""), s.edit(-1, func(string) string { return "" }))
+	}),
+	damaged("overlapping segments", true, func(s *scenario) error {
+		text, err := s.lines(dir)
+		lines := strings.SplitAfter(string(text), "\n")
+		// The second file holds the end, under the name that the middle will get.
+		return errors.Join(err, s.edit(0, func(string) string { return strings.Join(lines[:5], "") }), s.edit(-1, func(string) string { return "" }),
+			s.put(fmt.Sprintf("%s/log/%020d.jsonl", dir, 3), strings.Join(lines[2:11], "")), s.put(fmt.Sprintf("%s/log/%020d.jsonl", dir, 6), strings.Join(lines[9:], "")))
 	}),
 	damaged("the first record", false, func(s *scenario) error { return s.edit(0, flipAt(0)) }),
 }

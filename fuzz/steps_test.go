@@ -55,7 +55,7 @@ var needed = []step{
 	{name: "roll/cut/raiseLayout: write lock"},
 	{name: "roll/cut: truncate .jsonl"},
 	{name: "roll/flush: sync .jsonl"},
-	{name: "roll/flush: sync .jsonl", fate: simdisk.Late, from: 239},
+	{name: "roll/flush: sync .jsonl", fate: simdisk.Late, from: 670},
 	{name: segmentName, with: fateOf{sealSync: simdisk.Fail}},
 	{name: "sealAll: wait seal.lock"},
 	{name: sealSync},
@@ -69,7 +69,7 @@ var needed = []step{
 	{name: "recover/flush: sync .jsonl"},
 	{name: "putAside/EnsureDir: syncdir journal"},
 	{name: "putAside/WriteSynced: sync .saving"},
-	{name: "putAside: syncdir quarantine after rename"},
+	{name: "putAside: syncdir quarantine"},
 	{name: "recordRepair/flush: sync .jsonl"},
 	// Snapshots.
 	{name: "Take/Lock: wait lock"},
@@ -82,41 +82,44 @@ var needed = []step{
 	{name: "publish: syncdir snapshots", fate: simdisk.Late},
 	{name: "publish: syncdir snapshots after rename"},
 	{name: "collect: syncdir snapshots"},
-	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 311},
+	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 552},
 	// Backup and restore.
-	{name: "markCopying: syncdir journal", with: fateOf{"tree/EnsureDir: syncdir journal": simdisk.Skip}, from: 193},
-	{name: "tree: syncdir files", with: fateOf{"file/Publish: syncdir files after rename": simdisk.Skip}},
+	{name: "tree: syncdir files", with: fateOf{"file/Publish: syncdir files": simdisk.Skip}},
 	{name: "file/Publish/WriteSynced: sync .copying"},
-	{name: "file/Publish: syncdir files after rename", from: 166},
+	{name: "keepOldSecret/Publish/WriteSynced: sync .copying"},
+	{name: "keepOldSecret/Publish: syncdir files", from: 178},
 	{name: "finishCopy: sync head"},
 	{name: "finishCopy/removeAll: syncdir journal"},
 	// Repair.
 	{name: "setHead/Publish/WriteSynced: sync .repairing"},
-	{name: "setHead/Publish: syncdir journal after rename"},
+	{name: "setHead/Publish: syncdir journal", with: fateOf{"recordRepair: syncdir journal": simdisk.Skip}},
 	{name: "apply/removeAll: syncdir snapshots"},
+	{name: "recordRepair: syncdir journal", with: fateOf{"setHead/Publish: syncdir journal": simdisk.Skip}},
+	{name: "vacate: syncdir log", from: 821},
 	{name: "mendLog/removeAll: syncdir log"},
 	{name: "mendLog/Publish/WriteSynced: sync .repairing"},
-	{name: "mendLog/Publish: syncdir log after rename"},
+	{name: "mendLog/Publish: syncdir log"},
 	{name: "mendMeta/Publish/WriteSynced: sync .repairing"},
 	{name: "resetHead/Publish/WriteSynced: sync .repairing"},
-	{name: "resetHead/Publish: syncdir log after rename"},
+	{name: "resetHead/Publish: syncdir log"},
 }
 
 // spare are the steps whose absence the simulation does not catch, and why.
 var spare = map[string]string{
-	"trim: wait lock":                                "the holder would have to run in the middle of the trim, and it is waiting for that step to end",
-	"tree/EnsureDir: syncdir journal":                "the directory is synced again before the copy counts as finished",
-	"tree/EnsureDir: syncdir files":                  "the same",
-	"populate/WriteSynced: sync copying":             "the file is empty",
-	"Take/Lock/EnsureDir: syncdir journal":           "snapshots may be lost",
-	"append/cut/raiseLayout: write lock":             "no other writer has seen the bytes that are cut",
-	"cutTornTail/cut/raiseLayout: write lock":        "every writer also checks that its last line is still there",
-	"publish/raiseLayout: write lock":                "the file that a reader keeps open has the same records",
-	"cutTornTail: sync .jsonl":                       "a tail that comes back is only saved and cut again",
-	"scrape: sync .jsonl":                            "it serves log --skip-damaged, on a journal that takes no writes",
-	"apply/raiseLayout: write lock":                  "no engine stays open during a simulated repair; a test in package engine has one",
-	"mendLog/EnsureDir: syncdir journal":             "setting head syncs the same directory",
-	"mendMeta/Publish: syncdir journal after rename": "if it is lost, repair is needed again and loses nothing",
+	"file/Publish: syncdir files":             "the directory is synced again before the copy counts as finished",
+	"trim: wait lock":                         "the holder would have to run in the middle of the trim, and it is waiting for that step to end",
+	"tree/EnsureDir: syncdir journal":         "the same",
+	"tree/EnsureDir: syncdir files":           "the same",
+	"populate/WriteSynced: sync copying":      "the file is empty",
+	"Take/Lock/EnsureDir: syncdir journal":    "snapshots may be lost",
+	"append/cut/raiseLayout: write lock":      "no other writer has seen the bytes that are cut",
+	"cutTornTail/cut/raiseLayout: write lock": "every writer also checks that its last line is still there",
+	"publish/raiseLayout: write lock":         "the file that a reader keeps open has the same records",
+	"cutTornTail: sync .jsonl":                "a tail that comes back is only saved and cut again",
+	"scrape: sync .jsonl":                     "it serves log --skip-damaged, on a journal that takes no writes",
+	"apply/raiseLayout: write lock":           "no engine stays open during a simulated repair; a test in package engine has one",
+	"mendLog/EnsureDir: syncdir journal":      "setting head syncs the same directory",
+	"mendMeta/Publish: syncdir journal":       "if it is lost, repair is needed again and loses nothing",
 }
 
 // sharedHelpers are named with their callers.
@@ -144,7 +147,8 @@ func stepOf(op, previous simdisk.Op) string {
 	slices.Reverse(names)
 	file := strings.TrimLeft(path.Base(op.Path), "0123456789")
 	name := strings.Join(names, "/") + ": " + op.Kind + " " + cmp.Or(aliases[file], file)
-	if op.Kind == "syncdir" && previous.Kind == "rename" && names[0] != "removePlain" && path.Dir(previous.Path) == op.Path {
+	// These two sync one directory twice.
+	if op.Kind == "syncdir" && previous.Kind == "rename" && path.Dir(previous.Path) == op.Path && (names[0] == "populate" || names[0] == "publish") {
 		name += " after rename"
 	}
 	return name

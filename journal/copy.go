@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// copyingName marks a directory that Copy has not finished with. It can be
-	// read, and takes no other writer.
+	// copyingName marks a directory that Copy has created and never finished. It
+	// can be read, and takes no other writer.
 	copyingName    = "copying"
+	unfinishedNote = " is a backup or a restore that has not finished, so it may lack its source's later records"
 	copyLockName   = "copy.lock"
 	copyGroupBytes = 1 << 20
 )
@@ -65,12 +66,12 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	} else if err != nil {
 		return done, err
 	}
-	if err := to.markCopying(); err != nil {
-		return done, err
-	}
 	// A file is stored before the record that names it, so those that are there
 	// now serve every record through the head that was read above.
 	if files, ok := from.(*Dir); ok {
+		if err := files.warnOfDoubts(ctx, opts.resolve().Warn); err != nil {
+			return done, err
+		}
 		if done.Files, err = files.copyFiles(ctx, to); err != nil {
 			return done, err
 		}
@@ -82,7 +83,23 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	if err := to.copyRecords(ctx, from, start, done.Head.Seq, how.Progress); err != nil {
 		return done, err
 	}
-	return done, to.finishCopy()
+	return done, to.finishCopy(done.Head)
+}
+
+// warnOfDoubts tells what a copy, which will look sound, would otherwise hide.
+func (d *Dir) warnOfDoubts(ctx context.Context, warn func(error)) error {
+	var c Condition
+	if err := d.inspectEnd(ctx, &c); err != nil {
+		return err
+	}
+	unfinished, err := d.unfinishedCopy()
+	if unfinished {
+		c.Faults = append(c.Faults, d.path+unfinishedNote)
+	}
+	for _, fault := range c.Faults {
+		warn(errors.New(fault))
+	}
+	return err
 }
 
 func openCopy(ctx context.Context, from Log, dest string, opts Options, update bool) (*Dir, error) {
@@ -126,22 +143,20 @@ func (d *Dir) unfinishedCopy() (bool, error) {
 func (d *Dir) refuseUnfinishedCopy() error {
 	unfinished, err := d.unfinishedCopy()
 	if unfinished && !d.copying {
-		return fmt.Errorf("%s is a backup or a restore that has not finished, so it takes no writes; run that command again", d.path)
+		return fmt.Errorf("%s is a backup or a restore that has not finished, so it takes no writes; run that command again, or delete %s to use it as it is",
+			d.path, filepath.Join(d.path, copyingName))
 	}
 	return err
 }
 
-func (d *Dir) markCopying() error {
-	f, err := d.fs.Open(filepath.Join(d.path, copyingName), vfs.Ensure)
-	if err != nil {
+// finishCopy syncs head too, so that a copy which later loses its end says so.
+// It writes head first, since an earlier write or sync of it may have failed.
+func (d *Dir) finishCopy(at Position) error {
+	head := d.writer.signals.head
+	if _, err := head.WriteAt(appendHead(nil, d.id, at), 0); err != nil {
 		return err
 	}
-	return errors.Join(f.Close(), d.fs.SyncDir(d.path))
-}
-
-// finishCopy syncs head too, so that a copy which later loses its end says so.
-func (d *Dir) finishCopy() error {
-	if err := d.writer.signals.head.Sync(); err != nil {
+	if err := head.Sync(); err != nil {
 		return d.fail(err)
 	}
 	return d.removeAll([]string{filepath.Join(d.path, copyingName)})

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -36,8 +37,8 @@ func (d *Dir) copyFiles(ctx context.Context, to *Dir) (int, error) {
 	return c.added, nil
 }
 
-// tree copies a directory, which is named relative to the journal. A name that
-// starts with a dot is somebody's unfinished file.
+// tree copies a directory, which is named relative to the journal. Outside
+// secrets/, a name that starts with a dot is somebody's unfinished file.
 func (c *fileCopier) tree(ctx context.Context, dir string) error {
 	names, err := c.from.fs.List(filepath.Join(c.from.path, dir))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -50,7 +51,7 @@ func (c *fileCopier) tree(ctx context.Context, dir string) error {
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if strings.HasPrefix(name, ".") || strings.HasSuffix(name, unrecordedExt) {
+		if strings.HasPrefix(name, ".") && !strings.HasPrefix(dir, secretsName) || name == copyTemp || strings.HasSuffix(name, unrecordedExt) {
 			continue
 		}
 		name = filepath.Join(dir, name)
@@ -70,24 +71,50 @@ func (c *fileCopier) tree(ctx context.Context, dir string) error {
 }
 
 // file takes a blob or a quarantined file that is there already for the same,
-// since it is named by its content. A secret that differs is kept beside the new one.
+// since it is named by its content.
 func (c *fileCopier) file(name string, size int64) error {
 	source, target := filepath.Join(c.from.path, name), filepath.Join(c.to.path, name)
 	had, err := vfs.Size(c.to.fs, target)
-	if err == nil && had == size && !strings.HasPrefix(name, secretsName) {
-		return nil
-	} else if err == nil {
-		old, now := sha256.New(), sha256.New()
-		if err := errors.Join(vfs.Content(c.to.fs, target)(old), vfs.Content(c.from.fs, source)(now)); err != nil || slices.Equal(old.Sum(nil), now.Sum(nil)) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil || had == size && !strings.HasPrefix(name, secretsName):
+		return err
+	case strings.HasPrefix(name, secretsName):
+		if same, err := c.keepOldSecret(source, target); same || err != nil {
 			return err
 		}
-		err = vfs.Publish(c.to.fs, fmt.Sprintf("%s.was-%.8x", target, old.Sum(nil)), copyTemp, vfs.Content(c.to.fs, target))
+	case !namedByDigest(name):
+		c.to.opts.Warn(fmt.Errorf("%s has changed, which it never should; the copy keeps what it had", source))
+		return nil
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	errDamaged := errors.New("damaged")
+	err = vfs.Publish(c.to.fs, target, copyTemp, func(out io.Writer) error {
+		sum := sha256.New()
+		err := vfs.Content(c.from.fs, source)(io.MultiWriter(out, sum))
+		if err == nil && namedByDigest(name) && Hash(sum.Sum(nil)).String() != filepath.Base(name) {
+			return errDamaged
+		}
 		return err
-	}
-	if err = vfs.Publish(c.to.fs, target, copyTemp, vfs.Content(c.from.fs, source)); err == nil {
+	})
+	if errors.Is(err, errDamaged) {
+		c.to.opts.Warn(fmt.Errorf("%s does not match its digest, and was not copied; run verify", source))
+		return nil
+	} else if err == nil {
 		c.added++
 	}
 	return err
+}
+
+func namedByDigest(name string) bool { return new(Hash).decode([]byte(filepath.Base(name))) }
+
+// keepOldSecret saves target beside itself, unless source is the same.
+func (c *fileCopier) keepOldSecret(source, target string) (same bool, err error) {
+	old, now := sha256.New(), sha256.New()
+	err = errors.Join(vfs.Content(c.to.fs, target)(old), vfs.Content(c.from.fs, source)(now))
+	if same = slices.Equal(old.Sum(nil), now.Sum(nil)); same || err != nil {
+		return same, err
+	}
+	aside := fmt.Sprintf("%s.was-%.8x", target, old.Sum(nil))
+	c.to.opts.Warn(fmt.Errorf("%s has changed; the copy's earlier one is now %s", source, aside))
+	return false, vfs.Publish(c.to.fs, aside, copyTemp, vfs.Content(c.to.fs, target))
 }

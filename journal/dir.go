@@ -230,6 +230,10 @@ func (d *Dir) reach(ctx context.Context, seq uint64) (uint64, error) {
 		return known, err
 	}
 	head, err := d.head(ctx, seq, false)
+	if err == nil && head.Seq < seq {
+		// Our listing may date from the middle of a roll, and head not yet have passed it.
+		head, err = d.head(ctx, seq, true)
+	}
 	return head.Seq, err
 }
 

@@ -86,7 +86,10 @@ func (d *Dir) guessEnding(ctx context.Context, head Position, active uint64) (ma
 		return mark{}, false
 	}
 	end, clean, err := d.extend(ctx, at, nil)
-	return end, err == nil && clean && d.shelf.lacks(end.Seq+1)
+	// A plain file goes only after its sealed twin has come. A twin of the active
+	// segment means that an older copy was laid over a newer one.
+	next := end.Seq + 1
+	return end, err == nil && clean && d.shelf.lacks(segmentName{next, false}, segmentName{next, true}, segmentName{active, true})
 }
 
 // survey reads head, and then finds the end of the log. It looks again even for

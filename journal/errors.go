@@ -42,6 +42,9 @@ type CorruptError struct {
 }
 
 func (e *CorruptError) Error() string {
+	if e.Reason == repairUnfinished {
+		return fmt.Sprintf("%s says that %s; wait for it, or if none is running, run repair --apply again", e.File, e.Reason)
+	}
 	return fmt.Sprintf("journal is corrupt: %s at offset %d (last good seq %d): %s. "+
 		"Nothing was changed; restore a backup, or run repair to see what can be kept",
 		e.File, e.Offset, e.LastGood, e.Reason)

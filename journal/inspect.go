@@ -34,7 +34,7 @@ func (d *Dir) Inspect(ctx context.Context) (c Condition, err error) {
 	if unfinished, err := d.unfinishedCopy(); err != nil {
 		return c, err
 	} else if unfinished {
-		c.Notes = append(c.Notes, d.path+" is a backup or a restore that has not finished, so it may lack its source's later records")
+		c.Notes = append(c.Notes, d.path+unfinishedNote)
 	}
 	dir := filepath.Join(d.path, quarantineName)
 	saved, err := d.fs.List(dir)

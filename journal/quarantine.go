@@ -69,6 +69,7 @@ type repaired struct {
 	Bytes    int64  `json:"bytes"`
 	LostFrom uint64 `json:"lost_from,omitzero"`
 	LostTo   uint64 `json:"lost_to,omitzero"`
+	Diverged bool   `json:"diverged,omitzero"`
 }
 
 // recordRepairs appends a record for each quarantined file that is waiting for
@@ -108,6 +109,12 @@ func (w *writer) recordRepair(dir, name string) error {
 	facts, err := d.describeRepair(dir, name)
 	if err != nil {
 		return err
+	}
+	if strings.HasSuffix(name, reportExt) {
+		// The repair may have died before it synced the name of the head that let us in.
+		if err := d.fs.SyncDir(d.path); err != nil {
+			return d.fail(err)
+		}
 	}
 	data, err := json.Marshal(facts)
 	if err != nil {

@@ -324,3 +324,29 @@ func TestAWritersOwnRecordsAreFoundBeforeTheirSyncEnds(t *testing.T) {
 	seen, err := open(t, dir, journal.Options{}).Head(t.Context())
 	check(t, errors.Join(err, journal.Cursor{Position: seen}.Check(t.Context(), log)))
 }
+
+func TestAReaderThatLookedInTheMiddleOfARollFindsWhatAnotherHasSeen(t *testing.T) {
+	fs, opts := watched()
+	opts.Rig.SegmentBytes, opts.Rig.Inline = 300, true
+	log, dir := create(t, opts)
+	add(t, log, "a")
+	release, err := fs.TryLock(filepath.Join(dir, "seal.lock"))
+	check(t, err)
+	defer release()
+	early := open(t, dir, journal.Options{})
+	fs.Fail(func(op vfstest.Op) (_ int, err error) {
+		if op.Kind == "truncate" { // The counter is raised, and the next segment is not there yet.
+			_, err = early.Head(t.Context())
+		}
+		return 0, err
+	})
+	tx, err := log.Begin(t.Context())
+	check(t, err)
+	var g journal.Group
+	g.Reset(tx.End())
+	check(t, g.Add([]journal.Record{record("b")}))
+	_, err = tx.Append(&g)
+	check(t, err)
+	seen, err := open(t, dir, journal.Options{}).Head(t.Context())
+	check(t, errors.Join(err, journal.Cursor{Position: seen}.Check(t.Context(), early)))
+}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// While records are being cut, head holds the last lost seq and a hash of
+	// While the log is being changed, head holds its last known seq and a hash of
 	// zeros, which stops everyone until a repair has finished.
 	repairUnfinished = "a repair is under way or was interrupted"
 	repairTemp       = ".repairing"
@@ -49,6 +49,9 @@ type Plan struct {
 	LostTo   uint64 `json:"lost_to,omitzero"`
 	// Acknowledged is the seq in head. If it is 0, more may be lost than is known.
 	Acknowledged uint64 `json:"acknowledged"`
+	// Diverged is set if the log has another record there than the one that was
+	// acknowledged. That one is lost, with an unknown number before it.
+	Diverged bool `json:"diverged,omitzero"`
 	// Readable counts the lost records that can still be read.
 	Readable uint64 `json:"readable"`
 
@@ -92,6 +95,9 @@ func Repair(ctx context.Context, path string, opts Options, how RepairOptions) (
 func (d *Dir) repair(ctx context.Context, how RepairOptions) (*diagnosis, error) {
 	if !how.Apply {
 		return d.diagnose(ctx, how)
+	}
+	if err := d.refuseUnfinishedCopy(); err != nil {
+		return nil, err
 	}
 	release, err := d.waitForSeals(ctx)
 	if err != nil {
@@ -153,10 +159,9 @@ func (x *diagnosis) save(ctx context.Context, how RepairOptions) error {
 	if x.Readable == 0 {
 		return nil
 	}
-	names := slices.SortedFunc(slices.Values(slices.Concat(x.rewrite, x.remove)), compareNames)
-	names = slices.DeleteFunc(names, func(n segmentName) bool { return slices.Contains(x.twins, n) })
 	var err error
-	x.RecordsFile, err = d.putAside(x.Keep.Seq, ".lost.jsonl", x.lines(ctx, names, x.Keep, func(r *Record) bool { return r.Seq > x.Keep.Seq }))
+	written := seqSet{}
+	x.RecordsFile, err = d.putAside(x.Keep.Seq, ".lost.jsonl", x.lines(ctx, x.remove, x.Keep, func(r *Record) bool { return r.Seq > x.Keep.Seq && written.add(r.Seq) }))
 	return err
 }
 
@@ -186,8 +191,8 @@ func (x *diagnosis) apply(ctx context.Context, how RepairOptions) error {
 		return err
 	}
 	steps := []func() error{announce}
-	if x.LostTo != 0 {
-		steps = append(steps, func() error { return x.setHead(Position{Seq: x.LostTo}) })
+	if x.changesLog() {
+		steps = append(steps, func() error { return x.setHead(Position{Seq: max(x.LostTo, x.Keep.Seq, 1)}) })
 	}
 	steps = append(steps, x.report, func() error { return d.removeAll(how.Derived) }, func() error { return x.mendLog(ctx) }, x.mendMeta)
 	if x.resetsHead() {
@@ -228,36 +233,71 @@ func (d *Dir) removeAll(paths []string) error {
 	return d.fs.SyncDir(filepath.Dir(paths[0]))
 }
 
-// mendLog removes files first, since a twin may have the name that a segment is
-// about to be written under.
+// mendLog writes every new segment before it removes a file, so that at each
+// moment log/ holds all that is kept, under some name.
 func (x *diagnosis) mendLog(ctx context.Context) error {
 	sh := &x.dir.shelf
 	defer sh.forget()
 	if err := vfs.EnsureDir(sh.fs, sh.dir); err != nil {
 		return err
 	}
+	for i, pieces := range x.outputs {
+		name := outputName(pieces)
+		if err := x.vacate(name, x.outputs[i+1:]); err != nil {
+			return err
+		}
+		if err := vfs.Publish(sh.fs, sh.path(name), repairTemp, func(out io.Writer) error { return x.writePieces(ctx, out, pieces) }); err != nil {
+			return err
+		}
+		x.remove = slices.DeleteFunc(x.remove, func(n segmentName) bool { return n == name })
+	}
 	var gone []string
 	for _, n := range slices.Backward(x.remove) {
 		gone = append(gone, sh.path(n))
 	}
-	if err := x.dir.removeAll(gone); err != nil {
+	return x.dir.removeAll(gone)
+}
+
+// vacate renames the file that has a name, if later outputs need it.
+func (x *diagnosis) vacate(name segmentName, later [][]piece) error {
+	sh, spare, needed := &x.dir.shelf, segmentName{first: 1 << 62}, false
+	for slices.Contains(x.remove, spare) {
+		spare.first++
+	}
+	for _, pieces := range later {
+		needed = needed || slices.ContainsFunc(pieces, func(p piece) bool { return p.in == name })
+	}
+	if !needed {
+		return nil
+	}
+	for _, pieces := range x.outputs {
+		for i := range pieces {
+			if pieces[i].in == name {
+				pieces[i].in = spare
+			}
+		}
+	}
+	x.remove = append(x.remove, spare)
+	if err := sh.fs.Rename(sh.path(name), sh.path(spare)); err != nil {
 		return err
 	}
-	for _, n := range x.rewrite {
-		chain := follower{at: x.spans[n].after}
-		plain := segmentName{first: chain.at.Seq + 1}
-		err := vfs.Publish(sh.fs, sh.path(plain), repairTemp, x.lines(ctx, []segmentName{n}, chain.at, func(r *Record) bool {
-			if r.Seq > x.Keep.Seq || !chain.follows(r) {
+	return sh.fs.SyncDir(sh.dir)
+}
+
+func (x *diagnosis) writePieces(ctx context.Context, out io.Writer, pieces []piece) error {
+	for _, p := range pieces {
+		chain, last := follower{at: p.after}, min(p.last, x.Keep.Seq)
+		err := x.lines(ctx, []segmentName{p.in}, p.after, func(r *Record) bool {
+			if r.Seq > last || !chain.follows(r) {
 				return false
 			}
 			chain.at = r.Position()
 			return true
-		}))
-		if err == nil && n != plain {
-			err = x.dir.removeAll([]string{sh.path(n)})
-		}
+		})(out)
 		if err != nil {
 			return err
+		} else if chain.at.Seq != last {
+			return fmt.Errorf("%s no longer gives seq %d", x.dir.shelf.path(p.in), chain.at.Seq+1)
 		}
 	}
 	return nil

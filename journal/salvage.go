@@ -41,7 +41,8 @@ func (g Gap) String() string {
 
 // Salvage calls visit for every record that can still be read from the journal
 // in a directory, and gap for each stretch of damage, in the order of the files.
-// Unlike Scan it may show part of a batch. It changes nothing.
+// It shows each seq once, and unlike Scan it may show part of a batch. It changes
+// nothing.
 func Salvage(ctx context.Context, path string, opts Options, visit func(*Record) error, gap func(Gap) error) error {
 	d, err := openDamaged(path, opts)
 	if err != nil {
@@ -59,12 +60,15 @@ func Salvage(ctx context.Context, path string, opts Options, visit func(*Record)
 	if err != nil {
 		return err
 	}
-	names, _, err := d.shelf.choose()
+	names, _, err := d.shelf.survivors(false)
 	if err != nil {
 		return err
 	}
-	errEnd := errors.New("end")
+	errEnd, shown := errors.New("end"), seqSet{}
 	s := salvager{shelf: &d.shelf, gap: gap, visit: func(r *Record, _ segmentName) error {
+		if !shown.add(r.Seq) {
+			return nil
+		}
 		if err := visit(r); err != nil || r.Position() != end {
 			return err
 		}
@@ -111,6 +115,9 @@ type salvager struct {
 	// flawed, if not nil, gathers the segments that hold anything but the chain.
 	flawed map[segmentName]bool
 
+	// floor is a seq at or below which a record that breaks the order is ignored.
+	floor uint64
+
 	parser  parser
 	segment segmentName
 	offset  int64
@@ -128,7 +135,7 @@ func (s *salvager) run(ctx context.Context, names []segmentName, head uint64) er
 		if intact, err := s.shelf.intact(n); err != nil {
 			return err
 		} else if !intact {
-			s.damage("the file's index or one of its compressed frames fails its checksum")
+			s.damage("the file is not packed as its name says, or fails a checksum")
 		}
 		err := s.shelf.scrape(n, func(line []byte) error {
 			err := s.line(line)
@@ -188,18 +195,19 @@ func (s *salvager) line(line []byte) error {
 	return nil
 }
 
-// pieces returns, each with a line feed, the well-formed records that start or
-// end a line. One in the middle may be only some user's data.
+// pieces returns, each with a line feed, the well-formed records in a line.
+// One that lies within a damaged record may be only some user's data.
 func (s *salvager) pieces(line []byte) (found [][]byte) {
 	line = bytes.TrimRight(line, " \t\r\n\x00")
 	label := []byte(`{"seq":`)
-	for at := 0; ; at++ {
+	for at, within := 0, false; ; at++ {
 		i := bytes.Index(line[at:], label)
 		if i < 0 {
 			return found
 		}
 		at += i
-		if n := s.parser.extent(line[at:]); n > 0 && (at == 0 || at+n == len(line)) {
+		n := s.parser.extent(line[at:])
+		if within = within || n == 0; n > 0 && (!within || at+n == len(line)) {
 			found = append(found, append(line[at:at+n:at+n], '\n'))
 			at += n - 1
 		}
@@ -211,6 +219,7 @@ func (s *salvager) piece(line []byte) error {
 	seq := statedSeq(line)
 	follows := func(prev Position) bool { return s.parser.next(&r, line, prev) == nil }
 	switch {
+	case seq <= s.floor:
 	case follows(s.last):
 		return s.deliver(&r, s.segment, false)
 	case s.held != nil && follows(s.held.Position()):

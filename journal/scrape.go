@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math/bits"
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
@@ -38,7 +39,12 @@ func (sh *shelf) scrape(n segmentName, visit func(line []byte) error) error {
 	if err != nil {
 		return err
 	}
-	if n.sealed {
+	// The content decides, since a person may have packed or unpacked it under its old name.
+	start, err := vfs.ReadUpTo(f, make([]byte, len(frameMagic)), 0)
+	if err != nil {
+		return err
+	}
+	if bytes.Equal(start, frameMagic) || n.sealed && !bytes.HasPrefix(start, []byte(`{"`)) {
 		packed, err := vfs.ReadUpTo(f, make([]byte, min(size, maxScraped)), 0)
 		if err != nil {
 			return err
@@ -113,11 +119,12 @@ func nextFrame(packed []byte, after int) int {
 	return len(packed)
 }
 
-// intact reports whether a segment's index and frames pass their checksums, as
-// a plain one's do for want of any.
+// intact reports whether a sealed segment's index and frames pass their
+// checksums, or a plain one is not compressed.
 func (sh *shelf) intact(n segmentName) (bool, error) {
 	if !n.sealed {
-		return true, nil
+		start, _ := vfs.ReadFile(sh.fs, sh.path(n), int64(len(frameMagic))) // Scraping meets any error.
+		return !bytes.Equal(start, frameMagic), nil
 	}
 	s, err := sh.load(n)
 	if isCorrupt(err) {
@@ -136,21 +143,46 @@ func (sh *shelf) intact(n segmentName) (bool, error) {
 	return err == nil, err
 }
 
-// choose lists one file for each segment, and the twins that it passes over. It
-// picks as readers do, unless their choice is damaged.
-func (sh *shelf) choose() (chosen, twins []segmentName, err error) {
-	all, _, err := sh.files()
-	for i, n := range all {
-		if i == 0 || all[i-1].first != n.first {
-			chosen = append(chosen, n)
+// survivors lists the files to salvage. Of twins, the one that readers use comes
+// first. With all unset the other is left out, unless the sealed one is damaged.
+func (sh *shelf) survivors(all bool) (names []segmentName, others []string, err error) {
+	files, others, err := sh.files()
+	for i, n := range files {
+		if names = append(names, n); i == 0 || files[i-1].first != n.first {
 			continue
 		}
-		if intact, err := sh.intact(n); err != nil {
+		intact, err := sh.intact(n)
+		if err != nil {
 			return nil, nil, err
-		} else if intact && i < len(all)-1 {
-			chosen[len(chosen)-1], n = n, all[i-1]
 		}
-		twins = append(twins, n)
+		if intact && i < len(files)-1 {
+			slices.Reverse(names[len(names)-2:])
+		}
+		if intact && !all {
+			names = names[:len(names)-1]
+		}
 	}
-	return slices.Clip(chosen), twins, err
+	return names, others, err
+}
+
+// seqSet is a set of seqs, which is small where they lie close together.
+type seqSet map[uint64]uint64
+
+// add reports whether seq is new.
+func (s seqSet) add(seq uint64) bool {
+	old := s[seq/64]
+	s[seq/64] = old | 1<<(seq%64)
+	return old != s[seq/64]
+}
+
+func (s seqSet) countAbove(seq uint64) (n uint64) {
+	for word, set := range s {
+		if word == seq/64 {
+			set >>= seq%64 + 1
+		}
+		if word >= seq/64 {
+			n += uint64(bits.OnesCount64(set))
+		}
+	}
+	return n
 }

@@ -144,11 +144,10 @@ func (sh *shelf) reaching(seq uint64) ([]segmentName, error) {
 	return sh.list()
 }
 
-// lacks reports whether there is certainly no segment that starts at a seq. It
-// looks for the plain file first, which goes only after the sealed one has come.
-func (sh *shelf) lacks(first uint64) bool {
-	for _, sealed := range [...]bool{false, true} {
-		if _, err := vfs.Size(sh.fs, sh.path(segmentName{first, sealed})); !errors.Is(err, fs.ErrNotExist) {
+// lacks reports whether some files are certainly absent, each at its turn.
+func (sh *shelf) lacks(names ...segmentName) bool {
+	for _, n := range names {
+		if _, err := vfs.Size(sh.fs, sh.path(n)); !errors.Is(err, fs.ErrNotExist) {
 			return false
 		}
 	}

@@ -50,9 +50,13 @@ func (w *walker) walk(ctx context.Context, to uint64) error {
 		if err != nil {
 			return err
 		}
+		last := to
+		if next != 0 {
+			last = min(to, next-1)
+		}
 		if s.first != w.at.segment {
 			err = w.shelf.missing(w.at.segment)
-		} else if err = w.segment(ctx, s, to); err == nil && w.at.Seq < to && (next != 0 || to != toEnd) {
+		} else if err = w.segment(ctx, s, last); err == nil && w.at.Seq < to && (next != 0 || to != toEnd) {
 			err = w.leave(s, next, to)
 		}
 		s.release()
@@ -69,6 +73,8 @@ func (w *walker) leave(s *segment, next, to uint64) error {
 	switch {
 	case err != nil:
 		return err
+	case end > w.at.offset && next == w.at.Seq+1:
+		return s.damage(w.at, fmt.Errorf("the segment goes on, although the next one starts at seq %d", next))
 	case end > w.at.offset:
 		return s.damage(w.at, malformed("the line is not a record: it starts with a space"))
 	case next == 0:

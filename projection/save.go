@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/snapshot"
 )
 
@@ -76,8 +77,7 @@ func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error 
 			snap, err := store.Take(ctx, snapshot.Update{
 				At: f.at, Base: f.base, Whole: whole, Wait: wait,
 				Changes: func(base *snapshot.Snapshot) ([]snapshot.Entry, error) {
-					// A repair holds the snapshot lock, and may just have cut what f holds.
-					if _, err := s.log.Head(ctx); err != nil {
+					if err := s.confirm(ctx, f.at); err != nil {
 						return nil, err
 					}
 					return s.changes(f, base, i == 0)
@@ -94,6 +94,31 @@ func (s *State) Save(ctx context.Context, wait time.Duration, whole bool) error 
 	}
 	s.littered.Store(false)
 	return nil
+}
+
+// confirm makes sure that the log will never fall short of a snapshot at a
+// position, which would pass for lost records. It runs under the snapshot lock,
+// as a repair does. A reader's word is not enough: after somebody's failed sync it
+// may show records that only a writer's turn puts on the disk.
+func (s *State) confirm(ctx context.Context, at journal.Position) error {
+	tx, err := s.log.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer tx.Abort()
+	var nothing journal.Group
+	nothing.Reset(tx.End())
+	end, err := tx.Append(&nothing)
+	if err == nil {
+		err = s.log.Sync(end)
+	}
+	if err == nil {
+		_, err = s.log.Head(ctx) // It notices a repair.
+	}
+	if err == nil {
+		err = journal.Cursor{Position: at}.Check(ctx, s.log)
+	}
+	return err
 }
 
 func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snapshot.Entry, error) {

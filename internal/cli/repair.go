@@ -84,6 +84,12 @@ func (a *app) describeLoss(r engine.Repaired) string {
 	if r.LostTo != 0 {
 		text = fmt.Sprintf("%s; %d can still be read", a.paint(red, text), r.Readable)
 	}
+	if r.Diverged {
+		text = fmt.Sprintf("%s: seq %d as it was acknowledged, and an unknown number before it; the log has others in their place", a.paint(red, "lost"), r.Acknowledged)
+		if r.LostTo != 0 {
+			text += "; also " + seqs(r.LostFrom, r.LostTo)
+		}
+	}
 	if r.Acknowledged == 0 {
 		text += " (with no usable head, later ones may be gone too)"
 	}

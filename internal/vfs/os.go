@@ -22,9 +22,6 @@ func irregular(name string) error {
 	return &fs.PathError{Op: "open", Path: name, Err: ErrIrregular}
 }
 
-// Mkdir implements FS.
-func (OS) Mkdir(name string) error { return os.Mkdir(name, 0o700) }
-
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 

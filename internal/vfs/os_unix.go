@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -59,8 +61,35 @@ func openRegular(name string, mode Mode) (*file, error) {
 		_ = f.Close()
 		return nil, err
 	}
+	if created := mode >= Ensure && st.Size == 0 && st.Nlink == 1; created && st.Uid == 0 {
+		f.giveAway()
+	}
 	f.inode = st.Ino
 	return f, nil
+}
+
+// giveAway hands what root has created to the owner of its directory, who would
+// otherwise be locked out of their journal after one command under sudo.
+func (f *file) giveAway() {
+	var dir unix.Stat_t
+	if unix.Stat(filepath.Dir(f.name), &dir) == nil && dir.Uid != 0 {
+		_ = unix.Fchown(f.fd, int(dir.Uid), int(dir.Gid))
+	}
+}
+
+// Mkdir implements FS. Root gives away only a directory inside a journal, which
+// it knows by its lock, and so not a new journal or backup.
+func (OS) Mkdir(name string) error {
+	if err := os.Mkdir(name, 0o700); err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	if _, err := os.Lstat(filepath.Join(filepath.Dir(name), "lock")); err == nil {
+		if f, err := open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW); err == nil {
+			defer f.Close()
+			f.giveAway()
+		}
+	}
+	return nil
 }
 
 func (f *file) replaced() bool {

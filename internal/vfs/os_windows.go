@@ -27,6 +27,9 @@ func (OS) Open(name string, mode Mode) (File, error) {
 	return file{f, mode == Read}, nil
 }
 
+// Mkdir implements FS.
+func (OS) Mkdir(name string) error { return os.Mkdir(name, 0o700) }
+
 // List implements FS.
 func (OS) List(dir string) ([]string, error) {
 	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {

@@ -43,7 +43,7 @@ const (
 	Succeed   Fate = iota
 	PowerLoss      // every Process ends, and unsynced state is at stake
 	Kill           // this Process ends; the page cache stays
-	Fail           // a sync gives EIO and drops its dirty pages; all else gives ENOSPC
+	Fail           // a sync gives EIO and drops its dirty pages; all else gives ENOSPC or EIO
 	Skip           // it reports success and does nothing, to show that it was needed
 	Late           // it comes only after the Process's next Op that is no sync, to show that the order matters
 )

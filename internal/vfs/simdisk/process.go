@@ -91,7 +91,7 @@ func (p *Process) attempt(kind, path string, whole func(), cutShort func(Fate)) 
 		p.disk.powerLoss()
 	case fate == Kill:
 		p.killed = true
-	case strings.HasPrefix(kind, "sync"):
+	case strings.HasPrefix(kind, "sync") || p.disk.random.IntN(4) == 0:
 		return syscall.EIO
 	default:
 		return syscall.ENOSPC
