@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -34,8 +35,13 @@ func newShape(kind, pattern string, clues ...string) shape {
 
 var awsSecretKey = newShape("aws-secret-key", `(?i)secret_?access_?key\\?["']?\s*[=:]\s*\\?["']?(?P<secret>[A-Za-z0-9/+]{40})`, "_access_key", "_ACCESS_KEY", "AccessKey")
 
+// wordStart also passes the letter that ends an escape or a colour code.
+const wordStart = `(?:\b|\\[nrt]|\[[0-9;]*[mK])`
+
 var wellKnown = []shape{
 	newShape("private-key", `-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|$)`, "PRIVATE KEY"),
+	// What is left of one whose start was cut off, as in a long trace.
+	newShape("private-key", `(?:[A-Za-z0-9+/=]{16,}\r?\n)*[A-Za-z0-9+/=]+\r?\n-----END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----`, "PRIVATE KEY"),
 	newShape("aws-access-key", `(?:AKIA|ASIA)[A-Z0-9]{16}\b`, "AKIA", "ASIA"),
 	awsSecretKey,
 	newShape("google-api-key", `AIza[\w-]{35}`, "AIza"),
@@ -44,8 +50,8 @@ var wellKnown = []shape{
 	newShape("slack-token", `xox[abeprs]-[A-Za-z0-9-]{10,}`, "xox"),
 	newShape("stripe-key", `[rs]k_live_[A-Za-z0-9]{16,}`, "k_live_"),
 	newShape("npm-token", `npm_[A-Za-z0-9]{36}`, "npm_"),
-	newShape("huggingface-token", `\bhf_[A-Za-z0-9]{30,}`, "hf_"),
-	newShape("api-key", `(?:\b|\\[nrt])(?P<secret>sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,}))`, "sk-"),
+	newShape("huggingface-token", wordStart+`(?P<secret>hf_[A-Za-z0-9]{30,})`, "hf_"),
+	newShape("api-key", wordStart+`(?P<secret>sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,}))`, "sk-"),
 	newShape("jwt", `eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+`, ".eyJ"),
 	newShape("bearer-token", `Bearer +(?P<secret>[\w.~+/-]{20,}=*)`, "Bearer "),
 	newShape("url-password", `://[^\s/:@"]*:(?P<secret>[^\s/@"?#]+)@`, "://"),
@@ -96,6 +102,28 @@ func newPolicy(s projection.Settings) (*policy, error) {
 	return p, err
 }
 
+// policyFor returns the policy of some settings, which is mostly the last one.
+func (e *Engine) policyFor(s projection.Settings) (p *policy, err error) {
+	if p = e.policy.Load(); !p.follows(s) {
+		if p, err = newPolicy(s); err != nil {
+			return nil, err
+		}
+		e.policy.Store(p)
+	}
+	return p, nil
+}
+
+func (e *Engine) currentPolicy(ctx context.Context) (*policy, error) {
+	if err := e.refresh(ctx); err != nil {
+		return nil, err
+	}
+	s, err := e.state.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.policyFor(s)
+}
+
 // screen applies a policy to one request's text, and collects what it finds.
 type screen struct {
 	policy  *policy
@@ -105,28 +133,52 @@ type screen struct {
 
 // text returns text with each credential replaced by [masked:KIND].
 func (s *screen) text(field, text string) string {
-	if s.policy.mode == admissionOff || text == "" {
+	spans := s.policy.find(text)
+	if len(spans) == 0 {
 		return text
+	}
+	for _, sp := range spans {
+		s.found(field, sp.kind)
+	}
+	return mask(text, spans, 0, len(text))
+}
+
+// find returns where text holds credentials, in order and without overlap.
+func (p *policy) find(text string) []span {
+	if p.mode == admissionOff || text == "" {
+		return nil
 	}
 	var spans []span
 	if mayHoldClue(text) {
 		spans = findShapes(spans, wellKnown, text)
 	}
-	if spans = findShapes(spans, s.policy.custom, text); len(spans) == 0 {
-		return text
-	}
 	// All shapes look at the original, so that no mask hides part of another's match.
+	spans = findShapes(spans, p.custom, text)
 	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	var out strings.Builder
-	done := 0
+	joined := spans[:0]
 	for _, sp := range spans {
-		if sp.start >= done {
-			out.WriteString(text[done:sp.start] + "[masked:" + sp.kind + "]")
-			s.found(field, sp.kind)
+		if last := len(joined) - 1; last >= 0 && sp.start < joined[last].end {
+			joined[last].end = max(joined[last].end, sp.end)
+		} else {
+			joined = append(joined, sp)
 		}
-		done = max(done, sp.end)
 	}
-	return out.String() + text[done:]
+	return joined
+}
+
+// mask returns text[from:to], with a mark where each span starts and nothing of
+// the spans. None of them ends before from.
+func mask(text string, spans []span, from, to int) string {
+	var out strings.Builder
+	for _, sp := range spans {
+		if sp.start >= to {
+			break
+		} else if sp.start >= from {
+			out.WriteString(text[from:sp.start] + "[masked:" + sp.kind + "]")
+		}
+		from = min(sp.end, to)
+	}
+	return out.String() + text[from:to]
 }
 
 type span struct {

@@ -1,6 +1,10 @@
 package engine
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+	"slices"
+)
 
 // Batch carries out commands in order as one atomic change: each sees the ones
 // before it, and if any is refused, none is stored. The request's key covers
@@ -10,6 +14,16 @@ type Batch struct {
 }
 
 type steps []step
+
+func (c Batch) stage(ctx context.Context, e *Engine) (_ Command, err error) {
+	c.Commands = slices.Clone(c.Commands)
+	for i, command := range c.Commands {
+		if c.Commands[i], err = stage(ctx, e, command); err != nil {
+			return nil, inBatch(i, err)
+		}
+	}
+	return c, nil
+}
 
 func (c Batch) prepare(p *preparation) (step, error) {
 	if len(c.Commands) == 0 {
@@ -22,8 +36,8 @@ func (c Batch) prepare(p *preparation) (step, error) {
 	for i, command := range c.Commands {
 		var err error
 		switch command.(type) {
-		case nil, Batch, *Batch, ImportEvent, *ImportEvent:
-			err = refuse(InvalidArgument, "a batch cannot hold a batch, an import or nothing")
+		case nil, Batch, *Batch, ImportEvent, *ImportEvent, ClaimTask, *ClaimTask:
+			err = refuse(InvalidArgument, "a batch cannot hold a batch, an import, a claim or nothing")
 		default:
 			all[i], err = command.prepare(p)
 		}

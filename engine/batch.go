@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -25,6 +27,7 @@ type batch struct {
 	policy *policy // nil when the settings may have changed
 
 	item    *item
+	key     string // for the first record
 	time    time.Time
 	records []journal.Record
 	bodies  []byte
@@ -32,7 +35,7 @@ type batch struct {
 
 	salts     []byte // random bytes not yet used
 	saltBuf   [32 * saltBytes]byte
-	creations encodings[projection.TaskCreated]
+	creations encodings[plainCreation]
 	moves     encodings[projection.TaskMoved]
 }
 
@@ -57,24 +60,40 @@ func (b *batch) run(it *item) (err error) {
 	if err := b.admit(it); err != nil {
 		return err
 	}
-	b.item, b.time = it, b.now
+	b.item = it
+	defer b.forget()
+	if _, claims := it.step.(*claimStep); claims {
+		if err := b.add(expiry{}, false); err != nil {
+			return err
+		}
+	}
+	return b.add(it.step, true)
+}
+
+// add runs a step as one batch. Only the item's own step carries its key.
+func (b *batch) add(s step, own bool) (err error) {
+	it := b.item
+	b.time = b.now
 	for err = errLater; errors.Is(err, errLater); {
 		b.tx.Undo()
 		b.records, b.bodies, b.size = b.records[:0], b.bodies[:0], 0
-		it.reply = Reply{}
-		err = it.step.run(b, &it.reply)
+		if it.reply, b.key = (Reply{}), ""; own {
+			b.key = it.request.Key
+		}
+		err = s.run(b, &it.reply)
+	}
+	if _, recorded := errors.AsType[recordedRefusal](err); err != nil && !recorded {
+		b.tx.Undo()
+		return err
 	}
 	before := len(b.group.Bytes())
-	if err == nil {
-		err = b.group.Add(b.records)
-	}
-	if err != nil {
+	if err := b.group.Add(b.records); err != nil {
 		b.tx.Undo()
-	} else {
-		b.tx.Keep(b.group.End(), len(b.group.Bytes())-before)
-		it.reply.Masked = it.masked
+		return err
 	}
-	b.forget()
+	if it.reply.Masked = it.masked; len(b.records) > 0 {
+		b.tx.Keep(b.group.End(), len(b.group.Bytes())-before)
+	}
 	return err
 }
 
@@ -92,14 +111,9 @@ func (b *batch) admit(it *item) error {
 		if err != nil {
 			return err
 		}
-		current := b.engine.policy.Load()
-		if !current.follows(settings) {
-			if current, err = newPolicy(settings); err != nil {
-				return err
-			}
-			b.engine.policy.Store(current)
+		if b.policy, err = b.engine.policyFor(settings); err != nil {
+			return err
 		}
-		b.policy = current
 	}
 	if it.policy != b.policy {
 		if it.prepare(b.engine, b.policy); it.invalid != nil {
@@ -136,11 +150,13 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 	}
 	b.records = append(b.records, journal.Record{
 		Seq: b.seq() + 1, Time: b.time, Stream: stream, Rev: head.Rev + 1, After: head.Seq,
+		// Only the command knows where the batch ends, and it makes the records that must follow.
+		More: true,
 		Type: recordType, Actor: b.item.request.Actor, Data: data, Body: body,
 	})
 	r := &b.records[len(b.records)-1]
 	if len(b.records) == 1 {
-		r.Key, b.item.stream = b.item.request.Key, stream
+		r.Key, b.item.stream = b.key, stream
 	}
 	if stream == projection.SettingsStream {
 		b.policy = nil
@@ -148,11 +164,21 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 	return b.tx.Try(r)
 }
 
+// emitData is emit for data that is yet to be encoded.
+func emitData[D any](b *batch, stream, recordType string, data D, body []byte) error {
+	text, err := json.Marshal(&data)
+	if err != nil {
+		return fmt.Errorf("%s cannot be encoded: %w", recordType, err)
+	}
+	return b.emit(stream, recordType, text, body)
+}
+
 // seal puts a salt in front of a body's fields, and in a command's first
 // record the preamble too. A record with nothing to hide gets no body.
 func (b *batch) seal(body []byte) ([]byte, error) {
 	it, first := b.item, len(b.records) == 0
-	if len(body) <= len("{}") && (!first || it.digest == "" && len(it.masked) == 0) {
+	keyed := first && b.key != "" && it.digest != ""
+	if len(body) <= len("{}") && !keyed && (!first || len(it.masked) == 0) {
 		return nil, nil
 	}
 	if len(b.salts) == 0 {
@@ -164,7 +190,7 @@ func (b *batch) seal(body []byte) ([]byte, error) {
 	start := len(b.bodies)
 	out := append(base64.RawURLEncoding.AppendEncode(append(b.bodies, `{"salt":"`...), b.salts[:saltBytes]), '"')
 	b.salts = b.salts[saltBytes:]
-	if first && it.digest != "" {
+	if keyed {
 		out = append(append(append(out, `,"request":"`...), it.digest...), '"')
 	}
 	if first && len(it.masked) > 0 { // The kinds are names of ours, in plain ASCII.

@@ -24,6 +24,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/internal/rig"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
@@ -77,11 +78,13 @@ func snapshotDir(journalDir string) string { return filepath.Join(journalDir, "s
 // Engine is an open journal. Until its first command it changes nothing on
 // disk, so it can query a read-only copy.
 type Engine struct {
-	opts      Options
-	rig       rig.Rig
-	log       journal.Log
-	snapshots string
-	state     *projection.State
+	opts       Options
+	rig        rig.Rig
+	log        journal.Log
+	snapshots  string
+	blobs      *blob.Store // nil unless the log is a directory
+	clockWatch clockWatch
+	state      *projection.State
 
 	policy    atomic.Pointer[policy] // the last one seen by a commit
 	committer committer
@@ -111,11 +114,16 @@ func open(ctx context.Context, dir string, opts Options, openLog func(journal.Op
 	if err != nil {
 		return nil, wrap(err)
 	}
-	return New(ctx, log, snapshotDir(dir), opts)
+	e, err := New(ctx, log, snapshotDir(dir), opts)
+	if err == nil {
+		e.blobs = blob.New(e.rig.FS, dir, opts.Rand)
+	}
+	return e, err
 }
 
 // New runs an Engine on any Log, which it closes when it is closed or if it
-// fails. With an empty snapshotDir, every start replays the whole log.
+// fails. With an empty snapshotDir, every start replays the whole log. It has
+// no place for artifacts and traces.
 func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options) (*Engine, error) {
 	opts, err := opts.resolve()
 	e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log, snapshots: snapshotDir}
@@ -129,6 +137,7 @@ func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options)
 	e.committer.engine, e.upkeep.engine = e, e
 	e.committer.queue.idle.L = &e.committer.queue.mu
 	e.policy.Store(defaultPolicy)
+	e.clockWatch.lastJump(e)
 	return e, nil
 }
 

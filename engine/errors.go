@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
@@ -24,6 +25,8 @@ type Error struct {
 	State   string   `json:"state,omitzero"`
 	Allowed []string `json:"allowed,omitzero"`
 	Rev     uint64   `json:"rev,omitzero"`
+	// Claim is the one that holds the task, has ended, or conflicts.
+	Claim *projection.Claim `json:"claim,omitzero"`
 
 	cause error
 }
@@ -62,6 +65,17 @@ const (
 	AdmissionRefused    Code = "admission_refused"
 	DirectMutation      Code = "legacy_direct_mutation_refused"
 	ProjectionRefused   Code = "projection_refused"
+	AlreadyClaimed      Code = "already_claimed"
+	StaleClaim          Code = "stale_claim"
+	ClaimConflict       Code = "claim_conflict"
+	NotReady            Code = "not_ready"
+	NotRetryable        Code = "not_retryable"
+	DependencyCycle     Code = "dependency_cycle"
+	InvalidArtifact     Code = "invalid_artifact"
+	MissingArtifact     Code = "missing_artifact"
+	ArtifactExists      Code = "artifact_exists"
+	StaleArtifact       Code = "stale_artifact"
+	NothingToClaim      Code = "nothing_to_claim"
 	NotFound            Code = "not_found"
 	Timeout             Code = "timeout"
 	Corrupt             Code = "corrupt"
@@ -107,8 +121,19 @@ var codes = []CodeInfo{
 	code(AdmissionRefused, 3, "Text looks like a credential, and the journal is set to refuse it"),
 	code(DirectMutation, 3, "The request would write to one of the journal's own streams, past its rules"),
 	code(ProjectionRefused, 3, "A projection of your own refuses the event", projection.ErrRejected),
-	code(NotFound, 4, "There is no such task, machine, record or projection",
-		projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
+	code(AlreadyClaimed, 3, "A claim holds the task", projection.ErrHeld),
+	code(StaleClaim, 3, "The claim has ended", projection.ErrStaleClaim),
+	code(ClaimConflict, 3, "The attempt has another start, result or trace already"),
+	code(NotReady, 3, "The task is not in that agent's inbox now", projection.ErrNotReady),
+	code(NotRetryable, 3, "The task has not failed or been canceled, or has been retried", projection.ErrNotRetryable),
+	code(DependencyCycle, 3, "The task would need itself", projection.ErrCycle),
+	code(InvalidArtifact, 3, "The content does not fit its type's schema"),
+	code(MissingArtifact, 3, "The task requires an artifact that the run has no receipt for", projection.ErrGate),
+	code(ArtifactExists, 3, "The run has that artifact, and replacing it was ruled out"),
+	code(StaleArtifact, 3, "A file in a shared directory has a receipt from another run"),
+	code(NothingToClaim, 4, "No task is ready for the agent"),
+	code(NotFound, 4, "There is no such task, claim, artifact, machine, record or projection",
+		projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
 	code(Timeout, 4, "A wait ran out", context.DeadlineExceeded),
 	code(Corrupt, 5, "Something durable is damaged or missing"),
 	code(Inconsistent, 5, "A stored record breaks a rule"),
@@ -153,6 +178,9 @@ func AsError(err error) *Error {
 }
 
 func (e *Error) classify(err error) {
+	if c, ok := errors.AsType[*projection.ClaimError](err); ok {
+		e.Claim = &c.Claim
+	}
 	// From the gravest down. A Custom's refusal goes first, as it may wrap anything.
 	if errors.Is(err, projection.ErrRejected) {
 		e.Code = ProjectionRefused
@@ -160,7 +188,7 @@ func (e *Error) classify(err error) {
 		e.Code = Corrupt
 	} else if _, ok := errors.AsType[*projection.InconsistentError](err); ok {
 		e.Code = Inconsistent
-	} else if projection.Damaged(err) || errors.Is(err, snapshot.ErrUnusable) {
+	} else if _, ok := errors.AsType[*blob.DamageError](err); ok || projection.Damaged(err) || errors.Is(err, snapshot.ErrUnusable) {
 		e.Code = Corrupt
 	} else if t, ok := errors.AsType[*statemachine.TransitionError](err); ok {
 		if e.Code, e.State, e.Allowed = IllegalTransition, t.From, t.Allowed; t.Unknown {

@@ -24,8 +24,10 @@ type Task struct {
 	Messages  []Event `json:"messages,omitzero"`
 	History   []Event `json:"history,omitzero"` // the transitions
 	Artifacts []Event `json:"artifacts,omitzero"`
-	Notes     []Event `json:"notes,omitempty"`
-	Findings  []Event `json:"findings,omitempty"`
+	// Attempts are its claims as they are now, even in a past state.
+	Attempts []projection.Claim `json:"attempts,omitempty"`
+	Notes    []Event            `json:"notes,omitempty"`
+	Findings []Event            `json:"findings,omitempty"`
 	// Omitted counts the earlier events that TaskQuery.Last left out.
 	Omitted uint64 `json:"omitted,omitzero"`
 }
@@ -44,6 +46,16 @@ type Event struct {
 	To   string `json:"to,omitzero"`
 	Role string `json:"role,omitzero"`
 	Rule string `json:"rule,omitzero"` // that a finding's source record broke
+
+	// Of an attempt.
+	Claim   string                  `json:"claim,omitzero"`
+	Attempt int                     `json:"attempt,omitzero"`
+	Outcome projection.AttemptState `json:"outcome,omitzero"`
+	projection.Process
+	projection.Result
+	Receipt *projection.ArtifactReceipt `json:"receipt,omitzero"`
+	// Other is the task that a retry has put in the place of this one, or of one that it needs.
+	Other string `json:"other,omitzero"`
 
 	EventText
 	// Erased is set if the text has been erased.
@@ -97,7 +109,13 @@ func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
 			t.History = append(t.History, ev)
 		case projection.TypeTaskMessage:
 			t.Messages = append(t.Messages, ev)
-		case projection.TypeTaskAttached:
+		case projection.TypeTaskClaimed:
+			c, err := e.state.Claim(ctx, ev.Claim)
+			if err != nil {
+				return Task{}, wrap(err)
+			}
+			t.Attempts = append(t.Attempts, c)
+		case projection.TypeTaskAttached, projection.TypeArtifactReceipt:
 			t.Artifacts = append(t.Artifacts, ev)
 		case projection.TypeTaskNoted:
 			t.Notes = append(t.Notes, ev)
@@ -234,12 +252,24 @@ func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]
 func decodeEvent(r *journal.Record) Event {
 	var data struct {
 		projection.TaskMoved
-		Rule string `json:"rule"`
+		Rule    string                  `json:"rule"`
+		Attempt int                     `json:"attempt"`
+		Outcome projection.AttemptState `json:"outcome"`
+		projection.Process
+		projection.Result
+		projection.TaskRetried
 	}
 	_ = json.Unmarshal(r.Data, &data)
 	ev := Event{
 		Seq: r.Seq, Rev: r.Rev, Time: r.Time, Type: r.Type, Actor: r.Actor, Erased: r.Erased,
 		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule,
+		Claim: data.Claim, Attempt: data.Attempt, Outcome: data.Outcome, Process: data.Process, Result: data.Result, Other: data.As,
+	}
+	switch r.Type {
+	case projection.TypeTaskRewired:
+		ev.From, ev.To, ev.Other = "", "", data.To
+	case projection.TypeArtifactReceipt:
+		ev.Receipt = new(decodeArtifact(r, false).ArtifactReceipt)
 	}
 	if r.Body != nil {
 		_ = json.Unmarshal(r.Body, &ev.EventText)

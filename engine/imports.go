@@ -142,6 +142,13 @@ func (s *importStep) apply(b *batch, did *Imported) (flaws []Flaw, err error) {
 		return flaws, emitJSON(b, stream, projection.TypeTaskNoted, s.sourced(), body)
 	}
 	edge, err := m.Edge(t.State, state)
+	if err == nil { // The task may since have been claimed, or be one that requires artifacts.
+		if err = b.tx.CheckMovable(t, state); err == nil && state == statemachine.Completed && len(t.Terms().Require) > 0 {
+			err = projection.ErrGate
+		} else if projection.Damaged(err) {
+			return nil, err
+		}
+	}
 	if err != nil {
 		return append(flaws, Flaw{string(IllegalTransition), err.Error()}), nil //nolint:nilerr // It becomes the finding.
 	}
@@ -164,10 +171,9 @@ func (s *importStep) create(b *batch) (*projection.Task, error) {
 func (s *importStep) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }
 
 func emitJSON[D, B any](b *batch, stream, recordType string, data D, body B) error {
-	rawData, dataErr := json.Marshal(&data)
-	rawBody, bodyErr := json.Marshal(&body, deterministic)
-	if err := errors.Join(dataErr, bodyErr); err != nil {
+	text, err := json.Marshal(&body, deterministic)
+	if err != nil {
 		return fmt.Errorf("%s cannot be encoded: %w", recordType, err)
 	}
-	return b.emit(stream, recordType, rawData, rawBody)
+	return emitData(b, stream, recordType, data, text)
 }

@@ -68,6 +68,11 @@ func (p *preparation) quoted(before, text, after string) []byte {
 	return slices.Clip(b)
 }
 
+// textBody returns the body of a message that is one part of text.
+func (p *preparation) textBody(text string) []byte {
+	return p.quoted(`{"parts":[{"type":"text","text":`, p.text("text", text), `}]}`)
+}
+
 func (it *item) prepare(e *Engine, p *policy) {
 	req := &it.request
 	it.preparation = preparation{engine: e, actor: req.Actor, screen: screen{policy: p}, buf: it.buf[:0]}
@@ -160,6 +165,17 @@ func (r *recollection) next(recordType string) (journal.Record, error) {
 	}
 	r.seq, r.more = r.seq+1, record.More
 	return record, err
+}
+
+// nextIf is next for a record that the command may not have written.
+func (r *recollection) nextIf(recordType string, ours func(*journal.Record) bool) (journal.Record, bool, error) {
+	before := *r
+	record, err := r.next(recordType)
+	if errors.Is(err, errOtherCommand) || err == nil && !ours(&record) {
+		*r = before
+		return journal.Record{}, false, nil
+	}
+	return record, err == nil, err
 }
 
 // recall answers a request whose key is taken. It runs after the commit, when

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,14 +22,25 @@ const RequestSchema = "taskjournal.request.v1"
 
 // actions maps an action's name to the decoder of its arguments.
 var actions = map[string]func(args []byte) (Command, error){
-	"task.create":    decodeCommand[CreateTask],
-	"task.move":      decodeCommand[MoveTask],
-	"task.message":   decodeCommand[AddMessage],
-	"task.attach":    decodeCommand[AttachArtifact],
-	"task.prune":     decodeCommand[Prune],
-	"append":         decodeCommand[Append],
-	"machine.define": decodeCommand[DefineMachine],
-	"config.set":     decodeCommand[SetConfig],
+	"task.create":     decodeCommand[CreateTask],
+	"task.move":       decodeCommand[MoveTask],
+	"task.message":    decodeCommand[AddMessage],
+	"task.attach":     decodeCommand[AttachArtifact],
+	"task.answer":     decodeCommand[AnswerTask],
+	"task.retry":      decodeCommand[RetryTask],
+	"inbox.claim":     decodeCommand[ClaimTask],
+	"inbox.start":     decodeCommand[StartAttempt],
+	"inbox.renew":     decodeCommand[RenewClaim],
+	"inbox.release":   decodeCommand[ReleaseClaim],
+	"inbox.ask":       decodeCommand[AskInput],
+	"inbox.finish":    decodeCommand[FinishAttempt],
+	"inbox.trace":     decodeCommand[AttachTrace],
+	"artifact.define": decodeCommand[DefineArtifactType],
+	"artifact.submit": decodeCommand[SubmitArtifact],
+	"task.prune":      decodeCommand[Prune],
+	"append":          decodeCommand[Append],
+	"machine.define":  decodeCommand[DefineMachine],
+	"config.set":      decodeCommand[SetConfig],
 }
 
 const batchAction = "batch"
@@ -165,7 +177,7 @@ func fieldNames(t reflect.Type) (names []string) {
 		return nil
 	}
 	for _, f := range reflect.VisibleFields(t) {
-		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
 			names = append(names, name)
 		}
 	}
@@ -215,6 +227,8 @@ func describeType(t reflect.Type) string {
 		return describeType(t.Elem())
 	case kind == reflect.String || t == reflect.TypeFor[Age]():
 		return "a string"
+	case t == reflect.TypeFor[time.Time]():
+		return "a time such as 2026-12-25T10:00:00Z"
 	case t == reflect.TypeFor[[]byte]():
 		return "a string in base64"
 	case kind == reflect.Slice:

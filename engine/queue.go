@@ -18,6 +18,8 @@ type job struct {
 	wake  chan bool // true: lead; false: all are done
 	crew  []*job    // while it leads: the jobs of its turn, itself first
 
+	failure error // that ended it
+
 	single [1]item
 	buf    [1024]byte
 }
@@ -30,7 +32,7 @@ func newJob() *job {
 }
 
 func (j *job) free() {
-	j.items, j.ran, j.done, j.single = nil, 0, 0, [1]item{}
+	j.items, j.ran, j.done, j.failure, j.single = nil, 0, 0, nil, [1]item{}
 	jobs.Put(j)
 }
 
@@ -41,7 +43,7 @@ func (j *job) fail(err error) {
 	for ; j.done < len(j.items); j.done++ {
 		j.items[j.done].err = err
 	}
-	j.ran = j.done
+	j.ran, j.failure = j.done, err
 }
 
 // queue groups the commands of this process. It has no goroutine of its own:

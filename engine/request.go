@@ -2,17 +2,35 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/taskjournal/taskjournal/projection"
 )
 
-// Command is one action. The commands are CreateTask, MoveTask, AddMessage,
-// AttachArtifact, Prune, Append, DefineMachine, SetConfig and ImportEvent, and
-// Batch, which makes several of them atomic.
+// Command is one action. The commands are
+//
+//   - for tasks: CreateTask, MoveTask, AddMessage, AttachArtifact, AnswerTask, RetryTask and Prune;
+//   - for the inbox: ClaimTask, StartAttempt, RenewClaim, ReleaseClaim, AskInput, FinishAttempt and AttachTrace;
+//   - for artifacts: DefineArtifactType and SubmitArtifact;
+//   - Append, DefineMachine, SetConfig and ImportEvent;
+//   - and Batch, which makes several of them atomic.
 type Command interface {
 	// prepare checks, screens and encodes all that does not depend on state.
 	// It runs in the caller's goroutine, outside every lock.
 	prepare(p *preparation) (step, error)
+}
+
+// stager is a Command with slow work to do once, before it is prepared, such as
+// storing a blob. It checks its arguments first.
+type stager interface {
+	stage(ctx context.Context, e *Engine) (Command, error)
+}
+
+func stage(ctx context.Context, e *Engine, c Command) (Command, error) {
+	if s, ok := c.(stager); ok {
+		return s.stage(ctx, e)
+	}
+	return c, nil
 }
 
 // step is a prepared command.
@@ -54,6 +72,14 @@ type Reply struct {
 	Stream string `json:"stream,omitzero"`
 	Rev    uint64 `json:"rev,omitzero"`
 
+	// Claim is set by the inbox's commands. In a repeated reply it is as it is now.
+	Claim *projection.Claim `json:"claim,omitzero"`
+	// Spawn is set by ClaimTask. It is true in only one reply for each attempt.
+	Spawn *bool `json:"spawn,omitzero"`
+	// Canceled is set by RenewClaim. If it is true, the work must stop.
+	Canceled *bool               `json:"canceled,omitzero"`
+	Receipt  *projection.Receipt `json:"receipt,omitzero"`
+
 	Pruned   *Pruned   `json:"pruned,omitzero"`
 	Imported *Imported `json:"imported,omitzero"`
 	Replies  []Reply   `json:"replies,omitzero"` // of a Batch, in order
@@ -66,7 +92,8 @@ type Result struct {
 }
 
 // Do carries out a request, and returns when its records are durable. After an
-// error nothing was written, unless the code is OutcomeUnknown. Ending ctx
+// error nothing was written, unless the code is OutcomeUnknown or a
+// [FinishAttempt] came late. Ending ctx
 // abandons only a request that has not yet had its turn.
 func (e *Engine) Do(ctx context.Context, req Request) (Reply, error) {
 	j := newJob()
@@ -83,16 +110,44 @@ func (e *Engine) Do(ctx context.Context, req Request) (Reply, error) {
 func (e *Engine) DoEach(ctx context.Context, reqs []Request) []Result {
 	j := newJob()
 	defer j.free()
-	j.items = make([]item, len(reqs))
+	items := make([]item, len(reqs))
 	for i, req := range reqs {
-		j.items[i].request = req
+		items[i].request = req
 	}
-	e.run(ctx, j)
+	for rest := items; len(rest) > 0; rest = rest[len(j.items):] {
+		j.items, j.ran, j.done = rest[:together(rest)], 0, 0
+		e.run(ctx, j)
+	}
 	results := make([]Result, len(reqs))
-	for i := range j.items {
-		results[i] = Result{j.items[i].reply, j.items[i].err}
+	for i := range items {
+		results[i] = Result{items[i].reply, items[i].err}
 	}
 	return results
+}
+
+// together counts the items that can be staged before any of them is committed.
+// Staging reads types, settings, and the task that is to be retried.
+func together(items []item) int {
+	redefined := false
+	for i := range items {
+		_, staged := items[i].request.Command.(stager)
+		_, retry := items[i].request.Command.(RetryTask)
+		if i > 0 && (retry || staged && redefined) {
+			return i
+		}
+		redefined = redefined || redefines(items[i].request.Command)
+	}
+	return len(items)
+}
+
+func redefines(command Command) bool {
+	switch c := command.(type) {
+	case DefineArtifactType, SetConfig:
+		return true
+	case Batch:
+		return slices.ContainsFunc(c.Commands, redefines)
+	}
+	return false
 }
 
 func (e *Engine) run(ctx context.Context, j *job) {
@@ -102,10 +157,14 @@ func (e *Engine) run(ctx context.Context, j *job) {
 		if it.request.Actor == "" {
 			it.request.Actor = e.opts.Actor
 		}
-		it.prepare(e, e.policy.Load())
+		if it.request.Command, it.invalid = stage(ctx, e, it.request.Command); it.invalid == nil {
+			it.prepare(e, e.policy.Load())
+		}
 		valid = valid || it.invalid == nil
 	}
-	if valid {
+	if j.failure != nil { // In an earlier part of the job.
+		j.fail(j.failure)
+	} else if valid {
 		e.committer.submit(ctx, j)
 	}
 	for i := range j.items {

@@ -33,7 +33,7 @@ type inspector interface {
 	Inspect(context.Context) (journal.Condition, error)
 }
 
-func inspect(ctx context.Context, log journal.Log) (journal.Condition, error) {
+func inspectFiles(ctx context.Context, log journal.Log) (journal.Condition, error) {
 	if files, ok := log.(inspector); ok {
 		return files.Inspect(ctx)
 	}
@@ -52,7 +52,7 @@ func (e *Engine) Status(ctx context.Context) (s Status, err error) {
 	if s.Tasks, s.Pruned, err = e.state.Counts(ctx); err != nil {
 		return s, wrap(err)
 	}
-	condition, err := inspect(ctx, e.log)
+	condition, err := inspectFiles(ctx, e.log)
 	if err != nil {
 		return s, wrap(err)
 	}

@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
@@ -14,7 +16,11 @@ import (
 	"github.com/taskjournal/taskjournal/statemachine"
 )
 
-const maxPriority = 1 << 20
+const (
+	maxPriority = 1 << 20
+	maxAttempts = 1 << 20
+	maxNeeds    = 10_000
+)
 
 // CreateTask starts a task.
 type CreateTask struct {
@@ -27,6 +33,56 @@ type CreateTask struct {
 	Priority    *int              `json:"priority,omitzero"` // 0 is the highest; default: 2
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	ExpectRev   *uint64           `json:"expect_rev,omitzero"`
+
+	// The rest are terms for the inbox, and so only for the machine "task".
+
+	// Attempts is how many may fail or expire. With the default of 1, nothing is spawned twice.
+	Attempts int `json:"attempts,omitzero"`
+	// Backoff is the wait after the first failure, 1s by default. It doubles with each further one, up to an hour.
+	Backoff *Age `json:"backoff,omitzero"`
+	// Needs are existing tasks that must complete first. One that has been retried stands for its retry.
+	Needs []string `json:"needs,omitempty"`
+	// Require are artifact types that the run which completes the task must have receipts for.
+	Require []string `json:"require,omitempty"`
+}
+
+func (c *CreateTask) hasTerms() bool {
+	return c.Attempts > 1 || c.Backoff != nil || len(c.Needs) > 0 || len(c.Require) > 0
+}
+
+func checkAttempts(n int) error {
+	if n < 0 || n > maxAttempts {
+		return refuse(InvalidArgument, "attempts is %d; give 1 to %d", n, maxAttempts)
+	}
+	return nil
+}
+
+func (c *CreateTask) checkTerms() error {
+	switch {
+	case !c.hasTerms():
+		return checkAttempts(c.Attempts)
+	case c.Machine != "" && c.Machine != statemachine.Task().Name():
+		return refuse(InvalidArgument, "attempts, backoff, needs and require are for the inbox, which takes only the machine task; leave them or the machine out")
+	case c.Backoff != nil && (*c.Backoff < 0 || time.Duration(*c.Backoff) > maxLease):
+		return refuse(InvalidArgument, "backoff is %v; give 0s to 7d", time.Duration(*c.Backoff))
+	case len(c.Needs) > maxNeeds || len(c.Require) > MaxEntries:
+		return refuse(TooLarge, "a task needs at most %d tasks, and requires at most %d types; gather some under a task of their own", maxNeeds, MaxEntries)
+	case c.ID != "" && slices.Contains(c.Needs, c.ID):
+		return refuse(DependencyCycle, "task %q cannot need itself; leave it out of needs", c.ID)
+	}
+	err := checkAttempts(c.Attempts)
+	for _, name := range slices.Concat(c.Needs, c.Require) {
+		err = firstError(err, checkName("a name in needs or require", name))
+	}
+	return err
+}
+
+// set returns names sorted and once each, in memory of its own.
+func set(names []string) []string {
+	if len(names) == 0 {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // taskBody is the body of task.created.
@@ -45,7 +101,7 @@ func (c CreateTask) check() error {
 	return firstError(
 		checkOptionalName("id", c.ID), checkName("to", c.To), checkOptionalName("from", c.From),
 		checkOptionalName("machine", c.Machine), checkOptionalName("state", c.State),
-		checkText("description", c.Description, MaxTextBytes), checkMetadata(c.Metadata))
+		checkText("description", c.Description, MaxTextBytes), checkMetadata(c.Metadata), c.checkTerms())
 }
 
 func (c CreateTask) prepare(p *preparation) (step, error) {
@@ -59,6 +115,9 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	if c.Priority != nil && *c.Priority == projection.DefaultPriority {
 		c.Priority = nil
 	}
+	if c.Needs, c.Require = set(c.Needs), set(c.Require); c.Attempts == 1 {
+		c.Attempts = 0
+	}
 	state := c.State
 	c.State = statemachine.Fold(state)
 	err := identify(p, "task.create", c)
@@ -70,9 +129,9 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskCreated, c.ExpectRev)
 	w.decide, w.state = decideCreation, state
-	w.created = projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To}
-	if c.Priority != nil {
-		w.created.Priority = new(*c.Priority)
+	w.created = plainCreation{Machine: c.Machine, From: c.From, To: c.To}
+	if c.Priority != nil || c.hasTerms() || state != "" {
+		w.terms = new(c)
 	}
 	if description := p.text("description", c.Description); len(c.Metadata) == 0 {
 		w.body = p.quoted(`{"description":`, description, `}`)
@@ -82,8 +141,18 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	return w, err
 }
 
-func decideCreation(w *write, b *batch) ([]byte, error) {
-	data := w.created
+func decideCreation(w *write, b *batch) (_ []byte, err error) {
+	c := w.terms
+	if c == nil {
+		return b.creations.encode(w.created)
+	}
+	data := projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To, Priority: c.Priority, Attempts: c.Attempts, Require: c.Require}
+	if c.Backoff != nil {
+		data.BackoffMS = new(time.Duration(*c.Backoff).Milliseconds())
+	}
+	if data.Needs, err = b.followRetries(c.Needs); err != nil {
+		return nil, fmt.Errorf("needs: %w", err)
+	}
 	if w.state != "" {
 		m, err := b.tx.Machine(data.Machine)
 		if err != nil {
@@ -91,7 +160,7 @@ func decideCreation(w *write, b *batch) ([]byte, error) {
 		}
 		data.State = spell(m, w.state)
 	}
-	return b.creations.encode(data)
+	return json.Marshal(&data)
 }
 
 // spell returns a state as its machine spells it. The rules refuse an unknown one.
@@ -118,18 +187,20 @@ type MoveTask struct {
 	ID     string `json:"id"`
 	State  string `json:"state"` // in any spelling; see statemachine.Fold
 	Reason string `json:"reason,omitzero"`
+	// Run names the run whose artifacts complete a task that requires some.
+	Run string `json:"run,omitzero"`
 	// ExpectRev, here and in the other commands, refuses the command with
 	// StaleRev unless the stream is at that revision.
 	ExpectRev *uint64 `json:"expect_rev,omitzero"`
 }
 
 func (c MoveTask) prepare(p *preparation) (step, error) {
-	err := firstError(checkName("id", c.ID), checkName("state", c.State), checkText("reason", c.Reason, MaxTextBytes))
+	err := firstError(checkName("id", c.ID), checkName("state", c.State), checkOptionalName("run", c.Run), checkText("reason", c.Reason, MaxTextBytes))
 	if err != nil {
 		return nil, err
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMoved, c.ExpectRev)
-	w.decide, w.state = decideMove, c.State
+	w.decide, w.state, w.byRun = decideMove, c.State, c.Run
 	if c.Reason != "" {
 		w.body = p.quoted(`{"reason":`, p.text("reason", c.Reason), `}`)
 	}
@@ -148,11 +219,15 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := m.Edge(t.State, spell(m, w.state))
+	to := spell(m, w.state)
+	if err := b.tx.CheckMovable(t, to); err != nil {
+		return nil, err
+	}
+	e, err := m.Edge(t.State, to)
 	if err != nil {
 		return nil, fmt.Errorf("task %q: %w", t.ID, err)
 	}
-	return b.moves.encode(projection.TaskMoved{From: e.From, To: e.To, Role: e.Role})
+	return b.moves.encode(projection.TaskMoved{From: e.From, To: e.To, Role: e.Role, Run: w.byRun})
 }
 
 // AddMessage adds a message to a task, even one that has ended.
@@ -179,7 +254,7 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMessage, c.ExpectRev)
 	w.data = p.quoted(`{"role":`, c.Role, `}`)
 	if c.Text != "" && len(c.Parts) == 0 && p.identity == nil {
-		w.body = p.quoted(`{"parts":[{"type":"text","text":`, p.text("text", c.Text), `}]}`)
+		w.body = p.textBody(c.Text)
 		return w, nil
 	}
 	if c.Text != "" {

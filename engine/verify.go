@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/snapshot"
@@ -20,6 +21,8 @@ type Report struct {
 	Records   uint64           `json:"records"`   // that passed, from the first
 	Head      journal.Position `json:"head"`      // the last of them
 	Snapshots int              `json:"snapshots"` // that equal a replay
+	Blobs     int              `json:"blobs"`     // that match their digests
+	HMACs     int              `json:"hmacs"`     // of receipts and sentinels, that match
 	Problems  []Problem        `json:"problems"`
 	// Notes are harmless, or say what could not be checked.
 	Notes []string `json:"notes"`
@@ -35,7 +38,8 @@ type Problem struct {
 }
 
 // Verify checks the journal in dir from its first record: every line's form,
-// the hash chain, the rules, and that each snapshot equals a replay. It changes
+// the hash chain, the rules, that each snapshot equals a replay, and the blobs
+// and HMACs that records name. It changes
 // nothing, and others may write meanwhile. progress, if not nil, is told now
 // and then how many of the records have been checked.
 //
@@ -52,7 +56,7 @@ func Verify(ctx context.Context, dir string, opts Options, progress func(done, t
 	log, err := journal.Open(dir, opts.journal())
 	if err == nil {
 		defer log.Close()
-		err = report.check(ctx, log, opts.projection(snapshotDir(dir)), progress)
+		err = report.check(ctx, log, blob.New(opts.Rig.Resolve().FS, dir, nil), opts.projection(snapshotDir(dir)), progress)
 	}
 	if errors.Is(wrap(err), Corrupt) {
 		report.add(err)
@@ -62,19 +66,21 @@ func Verify(ctx context.Context, dir string, opts Options, progress func(done, t
 	return report, wrap(err)
 }
 
-func (r *Report) check(ctx context.Context, log journal.Log, opts projection.Options, progress func(done, total uint64)) error {
+func (r *Report) check(ctx context.Context, log journal.Log, store *blob.Store, opts projection.Options, progress func(done, total uint64)) error {
 	head, err := log.Head(ctx)
 	if err != nil {
 		return err
 	}
 	erasures := erasures{}
+	blobs := blobAudit{store: store, report: r, seen: map[projection.Blob]bool{}, unsigned: map[string]int{}}
 	verdict, err := projection.Verify(ctx, log, opts, func(record *journal.Record) {
 		erasures.see(record)
+		blobs.see(record)
 		if progress != nil && record.Seq%4096 == 0 {
 			progress(record.Seq, max(head.Seq, record.Seq))
 		}
 	})
-	if err != nil {
+	if err = firstError(err, blobs.finish()); err != nil {
 		return err
 	}
 	r.Records, r.Head, r.Snapshots = verdict.Head.Seq, verdict.Head, verdict.Snapshots
@@ -85,7 +91,7 @@ func (r *Report) check(ctx context.Context, log journal.Log, opts projection.Opt
 	if verdict.Head.Seq >= head.Seq {
 		r.Problems = append(r.Problems, erasures.unexplained()...)
 	}
-	condition, err := inspect(ctx, log)
+	condition, err := inspectFiles(ctx, log)
 	for _, fault := range condition.Faults {
 		r.Problems = append(r.Problems, Problem{Code: Corrupt, Message: fault})
 	}

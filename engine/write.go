@@ -17,7 +17,9 @@ type write struct {
 	// decide, if set, makes the data from the current state and these arguments.
 	decide  func(w *write, b *batch) (data []byte, err error)
 	state   string // as the user spelled it
-	created projection.TaskCreated
+	created plainCreation
+	terms   *CreateTask // if it has any beyond created
+	byRun   string      // of a move
 }
 
 func (w *write) isTask() bool { return strings.HasPrefix(w.stream, projection.TaskStreams) }
@@ -65,6 +67,13 @@ func (w *write) recall(r *recollection) (Reply, error) {
 
 // encodings remembers data as JSON, since most records repeat another's.
 type encodings[D comparable] map[D][]byte
+
+// plainCreation is a projection.TaskCreated with no terms, and so can be compared.
+type plainCreation struct {
+	Machine string `json:"machine"`
+	From    string `json:"from,omitzero"`
+	To      string `json:"to,omitzero"`
+}
 
 const maxEncodings = 1024
 

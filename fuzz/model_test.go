@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -180,7 +181,7 @@ func (m *machine) Retry(t *rapid.T) {
 	}
 	first := m.keyed[rapid.IntRange(0, len(m.keyed)-1).Draw(t, "request")]
 	reply, err := m.pick(t).Do(context.Background(), first.Request)
-	if must(t, err); !reply.Deduplicated || reply.Seq != first.reply.Seq || reply.Task != first.reply.Task {
+	if must(t, err); !reply.Deduplicated || reply.Seq != first.reply.Seq || !reflect.DeepEqual(reply.Task, first.reply.Task) {
 		t.Fatalf("%+v gave %+v, and now gives %+v", first.Request, first.reply, reply)
 	}
 	_, err = m.pick(t).Do(context.Background(), engine.Request{Key: first.Key, Command: engine.AddMessage{ID: "t0", Text: "something else"}})

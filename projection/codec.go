@@ -24,6 +24,21 @@ func appendTime(b []byte, t, base time.Time) []byte {
 	return binary.AppendVarint(binary.AppendVarint(b, t.Unix()-base.Unix()), int64(t.Nanosecond()-base.Nanosecond()))
 }
 
+func appendOptionalTime(b []byte, t, base time.Time) []byte {
+	if b = appendBool(b, !t.IsZero()); t.IsZero() {
+		return b
+	}
+	return appendTime(b, t, base)
+}
+
+func appendStrings(b []byte, list []string) []byte {
+	b = appendUint(b, uint64(len(list)))
+	for _, s := range list {
+		b = appendString(b, s)
+	}
+	return b
+}
+
 // decoder reads a value back. Past a fault it returns zeros and sets bad.
 type decoder struct {
 	text string
@@ -63,6 +78,20 @@ func (d *decoder) string() string {
 
 func (d *decoder) time(base time.Time) time.Time {
 	return time.Unix(base.Unix()+d.int(), int64(base.Nanosecond())+d.int()).UTC()
+}
+
+func (d *decoder) optionalTime(base time.Time) time.Time {
+	if !d.bool() {
+		return time.Time{}
+	}
+	return d.time(base)
+}
+
+func (d *decoder) strings() (list []string) {
+	for n := d.uint(); n > 0 && !d.bad; n-- {
+		list = append(list, d.string())
+	}
+	return list
 }
 
 func (d *decoder) ok() bool { return !d.bad && d.text == "" }

@@ -28,25 +28,29 @@ func unknownType(r *journal.Record) error {
 // decoding and a copy of its strings for each task.
 type memo map[string]sourced
 
-type sourced interface{ source() Sourced }
+// sourced is data that says whether another record is likely to repeat it.
+type sourced interface{ recurs() bool }
 
-func (s Sourced) source() Sourced { return s }
+func (s Sourced) recurs() bool     { return s.Occurred.IsZero() }
+func (m TaskMoved) recurs() bool   { return m.Sourced.recurs() && m.Claim == "" }
+func (c TaskCreated) recurs() bool { return c.Sourced.recurs() && c.Needs == nil && c.RetryOf == "" }
 
 const (
 	maxMemoEntries = 4096
 	maxMemoBytes   = 1024 // of one record's data
 )
 
-// recallData is decodeData through m, which may be nil.
-func recallData[T sourced](m *memo, r *journal.Record) (T, error) {
-	if m == nil {
+// recallData is decodeData through the memo of tx, which may be nil.
+func recallData[T sourced](tx *Tx, r *journal.Record) (T, error) {
+	if tx == nil {
 		return decodeData[T](r)
 	}
+	m := &tx.memo
 	if data, ok := (*m)[string(r.Data)].(T); ok {
 		return data, nil
 	}
 	data, err := decodeData[T](r)
-	if err == nil && len(r.Data) <= maxMemoBytes && data.source().Occurred.IsZero() {
+	if err == nil && len(r.Data) <= maxMemoBytes && data.recurs() {
 		if *m == nil || len(*m) == maxMemoEntries {
 			*m = memo{}
 		}

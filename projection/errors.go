@@ -17,6 +17,21 @@ var (
 	ErrNoMachine = errors.New("no such machine")
 	// ErrMachineExists occurs when a machine's name is given another definition.
 	ErrMachineExists = errors.New("machine exists")
+	// ErrNoClaim occurs when a record or query names a claim that was never made.
+	ErrNoClaim = errors.New("no such claim")
+	// ErrHeld occurs, in a *ClaimError, when a task that a claim holds is claimed
+	// again, or is moved by hand other than to cancel or fail it.
+	ErrHeld = errors.New("task is held")
+	// ErrStaleClaim occurs, in a *ClaimError, when a claim that has ended is used.
+	ErrStaleClaim = errors.New("claim has ended")
+	// ErrNotReady occurs when a task that is not in its inbox is claimed.
+	ErrNotReady = errors.New("task is not ready")
+	// ErrNotRetryable occurs when a task is retried twice, or has not failed or been canceled.
+	ErrNotRetryable = errors.New("task cannot be retried")
+	// ErrCycle occurs when a task needs itself.
+	ErrCycle = errors.New("dependency cycle")
+	// ErrGate occurs when a task is completed without an artifact that it requires.
+	ErrGate = errors.New("a required artifact is missing")
 	// ErrRejected occurs when a Custom projection refuses a record.
 	ErrRejected = errors.New("rejected by a projection")
 	// ErrStopped occurs on any use of a Custom projection that has rejected a

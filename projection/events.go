@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -9,11 +10,14 @@ import (
 
 // Streams whose records have rules here. All others belong to users.
 const (
-	TaskStreams    = "task/"            // followed by the task's id
-	MachineStreams = "journal/machine/" // followed by the machine's name
-	SettingsStream = "journal/settings"
-	PruneStream    = "journal/prune"
-	ImportStream   = "journal/import" // findings that belong to no task
+	TaskStreams         = "task/"                  // followed by the task's id
+	ClaimStreams        = "claim/"                 // followed by the claim's id
+	RunStreams          = "journal/run/"           // followed by the id of a run that is no attempt
+	ArtifactTypeStreams = "journal/artifact-type/" // followed by the type's name
+	MachineStreams      = "journal/machine/"       // followed by the machine's name
+	SettingsStream      = "journal/settings"
+	PruneStream         = "journal/prune"
+	ImportStream        = "journal/import" // findings that belong to no task
 )
 
 // Reserved reports whether a stream is the journal's own, now or in a later
@@ -25,16 +29,27 @@ func Reserved(stream string) bool {
 
 // Record types, each with the Go type of its data.
 const (
-	TypeTaskCreated    = "task.created"    // TaskCreated
-	TypeTaskMoved      = "task.moved"      // TaskMoved
-	TypeTaskMessage    = "task.message"    // TaskMessage
-	TypeTaskAttached   = "task.attached"   // Sourced
-	TypeTaskNoted      = "task.noted"      // Sourced
-	TypeTaskPruned     = "task.pruned"     // empty
-	TypeFinding        = "import.finding"  // Finding
-	TypeMachineDefined = "machine.defined" // statemachine.Definition
-	TypeConfigSet      = "config.set"      // ConfigSet
-	TypePruneRan       = "prune.ran"       // PruneRan
+	TypeTaskCreated      = "task.created"      // TaskCreated
+	TypeTaskMoved        = "task.moved"        // TaskMoved
+	TypeTaskMessage      = "task.message"      // TaskMessage
+	TypeTaskAttached     = "task.attached"     // Sourced
+	TypeTaskNoted        = "task.noted"        // Sourced
+	TypeTaskPruned       = "task.pruned"       // empty
+	TypeTaskRetried      = "task.retried"      // TaskRetried
+	TypeTaskRewired      = "task.rewired"      // TaskRewired
+	TypeTaskClaimed      = "task.claimed"      // TaskClaimed
+	TypeAttemptStarted   = "attempt.started"   // AttemptStart
+	TypeAttemptEnded     = "attempt.ended"     // AttemptEnd
+	TypeClaimRenewed     = "claim.renewed"     // Lease
+	TypeClaimLate        = "claim.late"        // Result
+	TypeClaimTraced      = "claim.traced"      // Result
+	TypeArtifactDefined  = "artifact.defined"  // ArtifactDefined
+	TypeArtifactReceipt  = "artifact.receipt"  // ArtifactReceipt
+	TypeArtifactSentinel = "artifact.sentinel" // Signed
+	TypeFinding          = "import.finding"    // Finding
+	TypeMachineDefined   = "machine.defined"   // statemachine.Definition
+	TypeConfigSet        = "config.set"        // ConfigSet
+	TypePruneRan         = "prune.ran"         // PruneRan
 )
 
 // DefaultPriority is the priority of a task that names none. 0 is the highest.
@@ -55,6 +70,12 @@ type TaskCreated struct {
 	To       string `json:"to,omitzero"`       // empty: in no inbox
 	State    string `json:"state,omitzero"`    // default: the machine's first initial state
 	Priority *int   `json:"priority,omitzero"` // default: DefaultPriority
+
+	Attempts  int      `json:"attempts,omitzero"`   // default: 1
+	BackoffMS *int64   `json:"backoff_ms,omitzero"` // default: DefaultBackoffMS
+	Needs     []string `json:"needs,omitempty"`
+	Require   []string `json:"require,omitempty"`
+	RetryOf   string   `json:"retry_of,omitzero"`
 	Sourced
 }
 
@@ -63,6 +84,10 @@ type TaskMoved struct {
 	From string `json:"from"`
 	To   string `json:"to"`
 	Role string `json:"role,omitzero"` // if the edge has one
+
+	Claim    string `json:"claim,omitzero"`    // whose attempt makes the move
+	Run      string `json:"run,omitzero"`      // whose artifacts let a person complete the task
+	Answered bool   `json:"answered,omitzero"` // it puts the task back in its inbox
 	Sourced
 }
 
@@ -90,3 +115,82 @@ type PruneRan struct {
 	Count  int       `json:"count"`
 	More   bool      `json:"more,omitzero"` // other tasks were old enough too
 }
+
+// TaskRetried links a task that failed or was canceled to the one that takes its place.
+type TaskRetried struct {
+	As string `json:"as"`
+}
+
+// TaskRewired makes a task need a retry in the place of what was retried.
+type TaskRewired struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Lease says how long a claim holds without being renewed. Expires is by the
+// writer's clock, which a record's time may be ahead of.
+type Lease struct {
+	LeaseMS int64     `json:"lease_ms"`
+	Expires time.Time `json:"expires"`
+}
+
+// TaskClaimed begins an attempt.
+type TaskClaimed struct {
+	Claim   string `json:"claim"`
+	Attempt int    `json:"attempt"`
+	Lease
+}
+
+// Process is what a runner has spawned.
+type Process struct {
+	Host      string    `json:"host,omitzero"`
+	PID       int       `json:"pid,omitzero"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+}
+
+// AttemptStart is a runner's acknowledgement of its claim.
+type AttemptStart struct {
+	Claim string `json:"claim"`
+	Process
+}
+
+// Result is what a runner reports of an attempt.
+type Result struct {
+	ExitStatus *int `json:"exit_status,omitzero"`
+	Trace      Blob `json:"trace,omitzero"`
+}
+
+// AttemptEnd ends an attempt. If the task's state changes, a TaskMoved follows.
+type AttemptEnd struct {
+	Claim   string       `json:"claim"`
+	Outcome AttemptState `json:"outcome"`
+	Result
+	RetryAt time.Time `json:"retry_at,omitzero"` // the end of the back-off
+}
+
+// ArtifactDefined defines a type of artifact, in the place of any earlier definition.
+type ArtifactDefined struct {
+	Schema     json.RawMessage `json:"schema,omitzero"`
+	SingleShot bool            `json:"single_shot,omitzero"`
+}
+
+// Signed ties content to a run and a type. Alone it is a sentinel, which
+// declares the run done.
+type Signed struct {
+	Run    string       `json:"run"`
+	Type   string       `json:"type"`
+	Digest journal.Hash `json:"digest"`
+	KeyID  string       `json:"key_id"`
+	HMAC   journal.Hash `json:"hmac"`
+}
+
+// ArtifactReceipt says that a run has submitted an artifact.
+type ArtifactReceipt struct {
+	Signed
+	Name    string `json:"name"`
+	Size    int64  `json:"size"`
+	Version int    `json:"version"`
+}
+
+// Blob returns the artifact's content.
+func (r *ArtifactReceipt) Blob() Blob { return Blob{r.Digest, r.Size} }

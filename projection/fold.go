@@ -18,10 +18,11 @@ import (
 // replays and meets the record that says so.
 const (
 	coreName    = "tasks"
-	coreVersion = 1
+	coreVersion = 2
 )
 
-// Its keys. A task's key is its stream's name. Indexes are in index.go.
+// Its keys. A task's or a claim's key is its stream's name. Those of artifacts
+// and dependencies are with their rules, and indexes in index.go and queue.go.
 const (
 	streamKeys  = "stream/"  // any other stream's StreamHead
 	requestKeys = "key/"     // an idempotency key's first seq
@@ -51,6 +52,10 @@ func (h StreamHead) appendTo(b []byte) []byte {
 }
 
 func decodeStreamHead(_ string, d *decoder) value {
+	return d.streamHead()
+}
+
+func (d *decoder) streamHead() StreamHead {
 	return StreamHead{Rev: d.uint(), Seq: d.uint(), Time: d.time(epoch)}
 }
 
@@ -62,7 +67,6 @@ func decodeNumber(_ string, d *decoder) value { return number(d.uint()) }
 // Settings are the values that config.set records have set. They never change
 // in place.
 type Settings struct {
-	Seq    uint64 // of the last change, or 0
 	values map[string]string
 }
 
@@ -70,7 +74,6 @@ type Settings struct {
 func (s Settings) Get(name string) string { return s.values[name] }
 
 func (s Settings) appendTo(b []byte) []byte {
-	b = appendUint(b, s.Seq)
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
 		b = appendString(appendString(b, name), s.values[name])
 	}
@@ -78,7 +81,7 @@ func (s Settings) appendTo(b []byte) []byte {
 }
 
 func decodeSettings(_ string, d *decoder) value {
-	s := Settings{Seq: d.uint(), values: map[string]string{}}
+	s := Settings{values: map[string]string{}}
 	for d.text != "" && !d.bad {
 		name := d.string()
 		s.values[name] = d.string()
@@ -127,6 +130,8 @@ func (tx *Tx) foldCore(r *journal.Record) error {
 	switch {
 	case strings.HasPrefix(r.Stream, TaskStreams):
 		return tx.foldTask(r)
+	case strings.HasPrefix(r.Stream, ClaimStreams):
+		return tx.foldClaim(r)
 	case r.Stream == journal.Stream:
 		return tx.foldJournal(r)
 	}
@@ -144,6 +149,10 @@ func (tx *Tx) foldCore(r *journal.Record) error {
 		err = tx.foldSetting(r)
 	case r.Type == TypeMachineDefined && strings.HasPrefix(r.Stream, MachineStreams):
 		err = tx.foldMachine(r)
+	case r.Type == TypeArtifactDefined && strings.HasPrefix(r.Stream, ArtifactTypeStreams):
+		err = tx.foldArtifactType(r)
+	case r.Type == TypeArtifactReceipt || r.Type == TypeArtifactSentinel:
+		err = tx.foldArtifact(nil, r)
 	case r.Type == TypePruneRan && r.Stream == PruneStream:
 		_, err = decodeData[PruneRan](r)
 	case r.Type == TypeFinding && r.Stream == ImportStream:
@@ -160,7 +169,7 @@ func (tx *Tx) foldTask(r *journal.Record) error {
 		return err
 	}
 	if exists && tx.core.rewrite(r.Seq) {
-		return old.advance(r, tx, &tx.memo)
+		return old.advance(r, tx, tx)
 	}
 	next := new(struct { // One allocation for both.
 		entry entry
@@ -169,7 +178,7 @@ func (tx *Tx) foldTask(r *journal.Record) error {
 	if exists {
 		next.task = *old
 	}
-	if err := next.task.advance(r, tx, &tx.memo); err != nil {
+	if err := next.task.advance(r, tx, tx); err != nil {
 		return err
 	}
 	// The id is part of the stream's name, and must not keep an older copy alive.
@@ -208,7 +217,7 @@ func (tx *Tx) foldSetting(r *journal.Record) error {
 	if err != nil {
 		return err
 	}
-	s := Settings{Seq: r.Seq, values: map[string]string{}}
+	s := Settings{values: map[string]string{}}
 	maps.Copy(s.values, old.values)
 	if delete(s.values, data.Name); data.Value != "" {
 		s.values[data.Name] = data.Value

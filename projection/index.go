@@ -106,9 +106,27 @@ func eachChange(base *snapshot.Snapshot, changed []*Task, known *recentTasks, vi
 	return nil
 }
 
+// leaseChanges notes the claims among some changed entries.
+func leaseChanges(base *snapshot.Snapshot, entries []*entry) (queueChanges, error) {
+	queues := queueChanges{}
+	for _, e := range entries {
+		if is, ok := e.val.(*Claim); ok {
+			var was value
+			var err error
+			if is.Seq <= base.Position().Seq {
+				if was, err = load(base, e.key, decodeClaim); err != nil {
+					return nil, err
+				}
+			}
+			queues.note(ClaimStreams, is.ID, was, is)
+		}
+	}
+	return queues, nil
+}
+
 // indexChanges returns, sorted, the index entries that go with some changed
 // tasks. Those come in order of creation, so each list is sorted as it grows.
-func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks) ([]snapshot.Entry, error) {
+func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks, queues queueChanges) ([]snapshot.Entry, error) {
 	counts, err := loadTally(base)
 	if err != nil {
 		return nil, err
@@ -118,6 +136,7 @@ func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks) 
 	err = eachChange(base, changed, known, func(was, is *Task) {
 		counts.add(was, -1)
 		counts.add(is, 1)
+		queues.note(TaskStreams, is.ID, was, is)
 		before, after = was.lists(before[:0]), is.lists(after[:0])
 		for _, l := range before {
 			if !slices.Contains(after, l) {
@@ -131,7 +150,14 @@ func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks) 
 			}
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
 	runs := slices.Collect(maps.Values(byList))
+	nodes, err := queues.entries(base)
+	if len(nodes) > 0 {
+		runs = append(runs, nodes)
+	}
 	for state, n := range counts {
 		e := snapshot.Entry{Key: countKeys + state}
 		if n != 0 {

@@ -128,7 +128,11 @@ func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snap
 		return changes, nil
 	}
 	tasks := byCreationOrder(entries, f.at.Seq)
-	indexes, err := indexChanges(base, tasks, s.saved.Load())
+	queues, err := leaseChanges(base, entries)
+	if err != nil {
+		return nil, err
+	}
+	indexes, err := indexChanges(base, tasks, s.saved.Load(), queues)
 	if len(tasks) <= s.rig.CachedEntries {
 		s.saved.Store(&recentTasks{at: f.at, tasks: tasks})
 	}

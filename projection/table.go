@@ -60,6 +60,8 @@ type table struct {
 	tail      []*entry
 	tailBytes int64 // of the records after base, roughly
 
+	queues map[queue]*queueCache // over base
+
 	stopped error // set if a Custom has rejected a stored record
 }
 
@@ -109,7 +111,7 @@ func (t *table) rebase(snap *snapshot.Snapshot, cacheLimit int) *snapshot.Snapsh
 			tail = append(tail, e)
 		}
 	}
-	t.base, t.tail = snap, tail
+	t.base, t.tail, t.queues = snap, tail, nil
 	if size := len(t.young); size > cacheLimit/2 {
 		if t.old = t.young; size > 2*cacheLimit { // After a long replay.
 			t.old = nil

@@ -32,6 +32,9 @@ type Task struct {
 	FirstSeq uint64 `json:"first_seq"` // its creation
 	LastSeq  uint64 `json:"last_seq"`  // where its chain of After links starts
 
+	// Work is nil while the task has the defaults and has never been claimed.
+	Work *Work `json:"work,omitzero"`
+
 	// LastOccurred is the source time of its last imported event that had one.
 	LastOccurred time.Time `json:"-"`
 
@@ -49,8 +52,8 @@ func (t *Task) appendTo(b []byte) []byte {
 	}
 	b = appendBool(appendBool(b, t.Terminal), t.Pruned)
 	b = appendTime(appendTime(appendTime(b, t.CreatedAt, epoch), t.UpdatedAt, t.CreatedAt), t.lastTime, t.UpdatedAt)
-	if b = appendBool(b, !t.LastOccurred.IsZero()); !t.LastOccurred.IsZero() {
-		b = appendTime(b, t.LastOccurred, t.UpdatedAt)
+	if b = appendBool(appendOptionalTime(b, t.LastOccurred, t.UpdatedAt), t.Work != nil); t.Work != nil {
+		b = t.Work.appendTo(b)
 	}
 	return b
 }
@@ -62,8 +65,8 @@ func decodeTask(key string, d *decoder) value {
 	t.CreatedAt = d.time(epoch)
 	t.UpdatedAt = d.time(t.CreatedAt)
 	t.lastTime = d.time(t.UpdatedAt)
-	if d.bool() {
-		t.LastOccurred = d.time(t.UpdatedAt)
+	if t.LastOccurred = d.optionalTime(t.UpdatedAt); d.bool() {
+		t.Work = decodeWork(d)
 	}
 	return t
 }
@@ -74,8 +77,9 @@ type machineFinder interface {
 }
 
 // advance folds the next record of its stream into t, which is zero before the
-// first. If the record is refused, t is unchanged.
-func (t *Task) advance(r *journal.Record, machines machineFinder, memo *memo) error {
+// first. With a Tx it also checks and changes all else that the record touches.
+// Without one it gives a past state. After an error t must be dropped.
+func (t *Task) advance(r *journal.Record, machines machineFinder, tx *Tx) error {
 	switch created := t.Rev > 0; {
 	case r.Type == TypeTaskCreated && created:
 		return violate(ErrTaskExists, "task %q exists already and is %s; choose another id, or give a key to make retries safe", t.ID, t.State)
@@ -85,7 +89,7 @@ func (t *Task) advance(r *journal.Record, machines machineFinder, memo *memo) er
 	if err := t.head().check(r); err != nil {
 		return err
 	}
-	source, err := t.change(r, machines, memo)
+	source, err := t.change(r, machines, tx)
 	if err != nil {
 		return err
 	}
@@ -104,14 +108,14 @@ func (t *Task) advance(r *journal.Record, machines machineFinder, memo *memo) er
 	return nil
 }
 
-func (t *Task) change(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
+func (t *Task) change(r *journal.Record, machines machineFinder, tx *Tx) (Sourced, error) {
 	switch r.Type {
 	case TypeTaskCreated:
-		return t.create(r, machines, memo)
+		return t.create(r, machines, tx)
 	case TypeTaskMoved:
-		return t.move(r, machines, memo)
+		return t.move(r, machines, tx)
 	case TypeTaskMessage:
-		data, err := recallData[TaskMessage](memo, r)
+		data, err := recallData[TaskMessage](tx, r)
 		if err == nil {
 			t.MessageCount++
 		}
@@ -124,6 +128,21 @@ func (t *Task) change(r *journal.Record, machines machineFinder, memo *memo) (So
 			t.FindingCount++
 		}
 		return data.Sourced, err
+	case TypeTaskClaimed:
+		return Sourced{}, t.noteClaim(r, tx)
+	case TypeAttemptStarted:
+		return Sourced{}, t.noteStart(r, tx)
+	case TypeAttemptEnded:
+		return Sourced{}, t.noteEnd(r, tx)
+	case TypeTaskRetried:
+		return Sourced{}, t.noteRetry(r, tx)
+	case TypeTaskRewired:
+		return Sourced{}, t.noteRewiring(r, tx)
+	case TypeArtifactReceipt, TypeArtifactSentinel:
+		if tx == nil {
+			return Sourced{}, nil
+		}
+		return Sourced{}, tx.foldArtifact(t, r)
 	case TypeTaskPruned:
 		if _, err := decodeData[struct{}](r); err != nil {
 			return Sourced{}, err
@@ -137,8 +156,8 @@ func (t *Task) change(r *journal.Record, machines machineFinder, memo *memo) (So
 	return Sourced{}, unknownType(r)
 }
 
-func (t *Task) create(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
-	data, err := recallData[TaskCreated](memo, r)
+func (t *Task) create(r *journal.Record, machines machineFinder, tx *Tx) (Sourced, error) {
+	data, err := recallData[TaskCreated](tx, r)
 	if err != nil {
 		return Sourced{}, err
 	}
@@ -164,11 +183,11 @@ func (t *Task) create(r *journal.Record, machines machineFinder, memo *memo) (So
 		ID: id, State: state, From: data.From, To: data.To, Machine: m.Name(),
 		Priority: priority, Terminal: m.Terminal(state), FirstSeq: r.Seq,
 	}
-	return data.Sourced, nil
+	return data.Sourced, t.setTerms(r, &data, tx)
 }
 
-func (t *Task) move(r *journal.Record, machines machineFinder, memo *memo) (Sourced, error) {
-	data, err := recallData[TaskMoved](memo, r)
+func (t *Task) move(r *journal.Record, machines machineFinder, tx *Tx) (Sourced, error) {
+	data, err := recallData[TaskMoved](tx, r)
 	if err != nil {
 		return Sourced{}, err
 	}
@@ -182,6 +201,11 @@ func (t *Task) move(r *journal.Record, machines machineFinder, memo *memo) (Sour
 	if err := m.Check(statemachine.Edge{From: data.From, To: data.To, Role: data.Role}); err != nil {
 		return Sourced{}, fmt.Errorf("task %q: %w", t.ID, err)
 	}
-	t.State, t.Terminal = data.To, m.Terminal(data.To)
+	if err := t.noteMove(r, &data, tx); err != nil {
+		return Sourced{}, err
+	}
+	if t.State, t.Terminal = data.To, m.Terminal(data.To); tx != nil && t.Completed() {
+		return data.Sourced, tx.unblock(t.ID, r.Seq)
+	}
 	return data.Sourced, nil
 }

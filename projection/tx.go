@@ -19,6 +19,7 @@ type Tx struct {
 	batchTime time.Time // of the stored batch being replayed; zero between batches
 	records   uint64
 	memo      memo
+	receipt   *Receipt // the last one folded, which a sentinel must follow
 }
 
 // Begin waits for any other Tx to end, and starts one.
@@ -181,6 +182,13 @@ func findStream(g getter, name string) (StreamHead, error) {
 			return StreamHead{}, err
 		}
 		return t.head(), nil
+	}
+	if strings.HasPrefix(name, ClaimStreams) {
+		c, ok, err := get[*Claim](g, name, decodeClaim)
+		if !ok {
+			return StreamHead{}, err
+		}
+		return c.head, nil
 	}
 	head, _, err := get[StreamHead](g, streamKeys+name, decodeStreamHead)
 	return head, err

@@ -148,9 +148,9 @@ func (v *Verdict) compare(p pendingSnapshot, o *overlay, midBatch bool) {
 }
 
 // compare checks that each entry of the snapshot is one that the replayed
-// state calls for, and that there are as many. It needs no memory of its own.
+// state calls for, and that there are as many. Only the queues need memory.
 func compare(snap *snapshot.Snapshot, o *overlay) error {
-	want, counts := 0, tally{}
+	want, counts, queues := 0, tally{}, queueChanges{}
 	var lists []list
 	for _, e := range o.changed {
 		if t, ok := e.val.(*Task); ok {
@@ -160,10 +160,12 @@ func compare(snap *snapshot.Snapshot, o *overlay) error {
 		}
 		if e.val != nil {
 			want++
+			queues.note("", e.key, nil, e.val)
 		}
 	}
 	maps.DeleteFunc(counts, func(_ string, n int64) bool { return n == 0 })
-	want += len(counts)
+	nodes, _ := queues.entries(nil) // With no snapshot to read it cannot fail.
+	want += len(counts) + len(nodes)
 
 	var wrong error
 	var buf []byte
@@ -173,6 +175,10 @@ func compare(snap *snapshot.Snapshot, o *overlay) error {
 		if e := o.changed[key]; e != nil && e.val != nil {
 			buf = e.val.appendTo(buf[:0])
 			right = bytes.Equal(buf, value)
+		} else if strings.HasPrefix(key, queueKeys) {
+			if right = len(nodes) > 0 && nodes[0].Key == key && bytes.Equal(nodes[0].Value, value); right {
+				nodes = nodes[1:]
+			}
 		} else if state, ok := strings.CutPrefix(key, countKeys); ok {
 			right = counts[state] != 0 && bytes.Equal(appendUint(buf[:0], uint64(counts[state])), value)
 		} else if e := o.changed[TaskStreams+string(value)]; e != nil {

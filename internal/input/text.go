@@ -42,9 +42,18 @@ func skipBOM(b *bufio.Reader) bool {
 // ErrTooLong occurs when input is over the caller's limit.
 var ErrTooLong = errors.New("too long")
 
-// ReadText reads all of r, and drops one line ending from its end.
+// ReadAll reads all of r, as UTF-8 with no byte order mark.
+func ReadAll(r io.Reader, limit int) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(decode(r), int64(limit)+1))
+	if err == nil && len(text) > limit {
+		return nil, ErrTooLong
+	}
+	return text, err
+}
+
+// ReadText is ReadAll, and drops one line ending from the end.
 func ReadText(r io.Reader, limit int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(decode(r), int64(limit+len("\r\n")+1)))
+	text, err := ReadAll(r, limit+len("\r\n"))
 	text = bytes.TrimSuffix(bytes.TrimSuffix(text, []byte("\n")), []byte("\r"))
 	if err == nil && len(text) > limit {
 		return nil, ErrTooLong

@@ -23,6 +23,9 @@ type Rig struct {
 	// After this long without a commit, a writer catches up before it takes the lock.
 	StaleAfter time.Duration
 
+	// Elapsed is the time that has passed for processes between two readings of the clock.
+	Elapsed func(from, to time.Time) time.Duration
+
 	SnapshotEvery   uint64 // a tail of this many records starts a snapshot
 	SnapshotAtClose uint64 // closing leaves a shorter tail than this
 	MaxTail         uint64 // commits wait for a snapshot at this tail
@@ -38,6 +41,9 @@ func (r *Rig) Resolve() Rig {
 	}
 	if v.FS == nil {
 		v.FS = vfs.OS{}
+	}
+	if v.Elapsed == nil {
+		v.Elapsed = func(from, to time.Time) time.Duration { return to.Sub(from) } // By the monotonic clock, if both have it.
 	}
 	v.SegmentBytes = cmp.Or(v.SegmentBytes, 16<<20)
 	v.FrameBytes = cmp.Or(v.FrameBytes, 32<<10)

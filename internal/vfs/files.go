@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // ReadFile returns a file's content, or its first limit bytes.
@@ -118,6 +119,14 @@ func Cached(f File, size int) File {
 		return c.cached(size)
 	}
 	return f
+}
+
+// Modified returns when f was last written, or the zero time if its file system keeps none.
+func Modified(f File) (time.Time, error) {
+	if m, ok := f.(interface{ modified() (time.Time, error) }); ok {
+		return m.modified()
+	}
+	return time.Time{}, nil
 }
 
 // Replaced reports whether the name by which f was opened now leads to another

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -95,6 +96,12 @@ func (OS) Mkdir(name string) error {
 func (f *file) replaced() bool {
 	inode, err := inodeOf(f.name)
 	return errors.Is(err, unix.ENOENT) || err == nil && inode != f.inode
+}
+
+func (f *file) modified() (time.Time, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(f.fd, &st)
+	return time.Unix(st.Mtim.Unix()), f.fail("stat", err)
 }
 
 // Open implements FS.

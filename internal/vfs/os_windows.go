@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/windows"
@@ -50,6 +51,14 @@ func (OS) SyncDir(string) error { return nil }
 // first byte, so the lock lives beside the file that it guards.
 func (OS) OpenLock(name string) (Lock, error) {
 	return &boundedLock{raw: flock.New(name + ".lock")}, nil
+}
+
+func (f file) modified() (time.Time, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.ModTime(), nil
 }
 
 func (f file) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }

@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// maxDoze bounds a wait for a time, since timers stand still while a machine sleeps.
+const maxDoze = 5 * time.Second
+
+// AwaitClaim is Do for a ClaimTask, and waits until it succeeds or ctx ends. It
+// wakes on a commit by any process, a lease that lapses or a back-off that ends,
+// and takes the write lock only when there is something to do.
+//
+// With drain set it gives NothingToClaim once no task of the agent is ready, held,
+// backing off, or waiting on a task that is.
+func (e *Engine) AwaitClaim(ctx context.Context, req Request, drain bool) (Reply, error) {
+	c, ok := req.Command.(ClaimTask)
+	if !ok {
+		return Reply{}, refuse(InvalidArgument, "AwaitClaim takes a ClaimTask")
+	}
+	for {
+		reply, refusal := e.Do(ctx, req)
+		if !errors.Is(refusal, NothingToClaim) && !errors.Is(refusal, AlreadyClaimed) && !errors.Is(refusal, NotReady) {
+			return reply, refusal
+		}
+		if hopeful, err := e.awaitChance(ctx, c, drain); err != nil {
+			failure := AsError(err)
+			if failure.RequestID = req.ID; errors.Is(err, ctx.Err()) {
+				failure.Message = "the wait is over, and nothing was claimed: " + refusal.Error()
+			}
+			return Reply{}, failure
+		} else if !hopeful {
+			return e.Do(ctx, req) // For a refusal that is up to date.
+		}
+	}
+}
+
+// awaitChance returns when a claim would pick or expire something, or never will.
+func (e *Engine) awaitChance(ctx context.Context, c ClaimTask, drain bool) (hopeful bool, err error) {
+	for {
+		var o outlook
+		if err := e.inspect(ctx, func(tx *projection.Tx, now time.Time) (err error) {
+			o, err = e.lookOut(tx, now, c, drain)
+			return err
+		}); err != nil || o.now || o.never {
+			return o.now, err
+		}
+		wait, cancel := ctx, func() {}
+		if o.after > 0 {
+			wait, cancel = context.WithTimeout(ctx, min(o.after, maxDoze))
+		}
+		_, err := e.log.Wait(wait, o.seen)
+		if cancel(); err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
+			return false, err
+		}
+	}
+}
+
+// outlook is what a claim can hope for.
+type outlook struct {
+	now, never bool
+	seen       uint64        // otherwise a commit after this one may help,
+	after      time.Duration // and if it is not 0, so may this much time
+}
+
+func (e *Engine) lookOut(tx *projection.Tx, now time.Time, c ClaimTask, drain bool) (o outlook, err error) {
+	lapsed, next, err := e.lapsed(tx, now, 1)
+	if o.seen, o.now = tx.Position().Seq, len(lapsed) > 0; err != nil || o.now {
+		return o, err
+	}
+	queued := false
+	consider := func(t *projection.Task) bool {
+		if queued, o.now = true, t.Standing(now) == projection.Ready; t.Standing(now) == projection.BackingOff {
+			next = earliest(next, t.Work.NotBefore)
+		}
+		return !o.now
+	}
+	if c.Task == "" {
+		err = tx.Inbox(c.Agent, consider)
+	} else if t, findErr := tx.Task(projection.TaskStreams + c.Task); findErr != nil {
+		return o, findErr
+	} else if o.never = t.Terminal || t.To != c.Agent || t.Standing(now) == projection.NoInbox; !o.never {
+		consider(t)
+	}
+	if !next.IsZero() {
+		o.after = next.Sub(now)
+	}
+	if err == nil && drain && !queued && !o.never {
+		o.never, err = idle(tx, c.Agent, now)
+	}
+	return o, err
+}
+
+// idle reports whether an agent whose inbox is empty holds no task, and has none
+// that waits, however indirectly, on one that is under way.
+func idle(tx *projection.Tx, agent string, now time.Time) (bool, error) {
+	busy := false
+	if err := tx.Leases(func(c *projection.Claim) bool { busy = c.Agent == agent; return !busy }); err != nil || busy {
+		return false, err
+	}
+	seen := map[string]bool{}
+	var failure error
+	err := tx.Blocked(agent, func(t *projection.Task) bool {
+		for todo := []*projection.Task{t}; len(todo) > 0 && !busy && failure == nil; {
+			t, todo = todo[len(todo)-1], todo[:len(todo)-1]
+			s := t.Standing(now)
+			if busy = s == projection.Ready || s == projection.Held || s == projection.BackingOff; s != projection.Blocked {
+				continue
+			}
+			for _, id := range t.Work.Needs {
+				if !seen[id] && failure == nil {
+					var need *projection.Task
+					need, failure = tx.Task(projection.TaskStreams + id)
+					seen[id], todo = true, append(todo, need)
+				}
+			}
+		}
+		return !busy && failure == nil
+	})
+	return !busy, errors.Join(err, failure)
+}
+
+// WaitClaim returns a claim once it has ended, which tells its runner to stop.
+func (e *Engine) WaitClaim(ctx context.Context, id string) (projection.Claim, error) {
+	for {
+		seen := e.state.Position() // First, so that no later commit goes unnoticed.
+		c, err := e.Claim(ctx, id)
+		if err != nil || !c.Live() {
+			return c, err
+		}
+		if _, err := e.log.Wait(ctx, seen.Seq); err != nil {
+			return c, wrap(err)
+		}
+	}
+}

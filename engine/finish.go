@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// FinishAttempt reports how an attempt's process ended. Status 0 completes the
+// task, unless an artifact that it requires is missing. A failure uses up an
+// attempt, and the last one fails the task.
+//
+// An identical repeat does nothing, and a different one is ClaimConflict. If the
+// attempt has ended in another way, the code is StaleClaim, and the result is
+// recorded for reviewers, once. That is the only refusal that writes.
+type FinishAttempt struct {
+	Claim      string      `json:"claim"`
+	ExitStatus *int        `json:"exit_status"` // must be given
+	Reason     string      `json:"reason,omitzero"`
+	Trace      []TraceLine `json:"trace,omitempty"`
+
+	trace projection.Blob
+}
+
+// AttachTrace gives its trace to an attempt that has ended without one, as when
+// its process asked for input.
+type AttachTrace struct {
+	Claim string      `json:"claim"`
+	Trace []TraceLine `json:"trace"`
+
+	trace projection.Blob
+}
+
+// recordedRefusal is a refusal whose records are kept.
+type recordedRefusal struct{ error }
+
+func (r recordedRefusal) Unwrap() error { return r.error }
+
+func (c FinishAttempt) check() error {
+	if c.ExitStatus == nil || *c.ExitStatus < 0 || int64(*c.ExitStatus) > math.MaxUint32 {
+		return refuse(InvalidArgument, "exit_status is missing or out of range; give 0 for success, or the process's status")
+	}
+	return firstError(checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
+}
+
+func (c FinishAttempt) stage(ctx context.Context, e *Engine) (_ Command, err error) {
+	if err = c.check(); err == nil {
+		c.trace, err = e.storeTrace(ctx, c.Trace)
+	}
+	return c, err
+}
+
+func (c FinishAttempt) prepare(p *preparation) (step, error) {
+	result, reason := projection.Result{ExitStatus: new(*c.ExitStatus), Trace: c.trace}, p.text("reason", c.Reason)
+	s := &holderStep{claim: c.Claim, types: []string{projection.TypeAttemptEnded}}
+	s.do = func(b *batch, held *projection.Claim, reply *Reply) (bool, error) {
+		if err := b.checkStored(c.trace); err != nil {
+			return false, err
+		}
+		switch {
+		case held.Live():
+			return true, b.endAttempt(held, projection.AttemptFailed, result, reason, reply)
+		case held.Late:
+			return false, held.CheckLive()
+		case held.ExitStatus == nil:
+			return false, b.recordLate(held, result, reason)
+		case *held.ExitStatus != *result.ExitStatus || !c.trace.IsZero() && c.trace != held.Trace:
+			return false, conflict(held, "was finished at seq %d with exit status %d, and this result differs; the first one stands", held.EndSeq, *held.ExitStatus)
+		}
+		return false, nil
+	}
+	return s, identify(p, "inbox.finish", c)
+}
+
+func (b *batch) recordLate(c *projection.Claim, result projection.Result, reason string) error {
+	if _, alone := b.item.step.(*holderStep); !alone { // A Batch is stored whole or not at all.
+		return c.CheckLive()
+	}
+	if b.key = ""; !c.Trace.IsZero() {
+		result.Trace = projection.Blob{}
+	}
+	if err := emitData(b, projection.ClaimStreams+c.ID, projection.TypeClaimLate, result, reasonBody(reason)); err != nil {
+		return err
+	}
+	return recordedRefusal{fmt.Errorf("%w. The late result is on record, at seq %d", c.CheckLive(), b.seq())}
+}
+
+func (c AttachTrace) stage(ctx context.Context, e *Engine) (_ Command, err error) {
+	if err = checkName("claim", c.Claim); err == nil && len(c.Trace) == 0 {
+		err = refuse(InvalidArgument, "trace is empty; give at least one line")
+	}
+	if err == nil {
+		c.trace, err = e.storeTrace(ctx, c.Trace)
+	}
+	return c, err
+}
+
+func (c AttachTrace) prepare(p *preparation) (step, error) {
+	s := &holderStep{claim: c.Claim, types: []string{projection.TypeClaimTraced}}
+	s.do = func(b *batch, held *projection.Claim, _ *Reply) (bool, error) {
+		switch {
+		case held.Live():
+			return false, conflict(held, "has not ended; give the trace when you finish it")
+		case held.Trace == c.trace:
+			return false, nil
+		case !held.Trace.IsZero():
+			return false, conflict(held, "has another trace, which stands")
+		}
+		return true, firstError(b.checkStored(c.trace), emitData(b, projection.ClaimStreams+c.Claim, projection.TypeClaimTraced, projection.Result{Trace: c.trace}, nil))
+	}
+	return s, identify(p, "inbox.trace", c)
+}

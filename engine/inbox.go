@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Why tells where a task stands in relation to its inbox, and what it waits for.
+type Why struct {
+	Task     projection.Task     `json:"task"`
+	Standing projection.Standing `json:"standing"`
+	// Reason says the same in a sentence, with the next step.
+	Reason    string            `json:"reason"`
+	Claim     *projection.Claim `json:"claim,omitzero"`       // the latest
+	BlockedBy []projection.Task `json:"blocked_by,omitempty"` // what it needs that has not completed
+}
+
+// inspect runs a query on the present state, at the present time.
+func (e *Engine) inspect(ctx context.Context, query func(tx *projection.Tx, now time.Time) error) error {
+	if err := e.refresh(ctx); err != nil {
+		return wrap(err)
+	}
+	return wrap(e.state.Inspect(ctx, func(tx *projection.Tx) error { return query(tx, e.opts.Clock()) }))
+}
+
+// Why explains why a task is, or is not, being worked on.
+func (e *Engine) Why(ctx context.Context, id string) (why Why, err error) {
+	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
+		t, err := tx.Task(projection.TaskStreams + id)
+		if err == nil {
+			why, err = explain(tx, t, now)
+		}
+		return err
+	})
+	return why, err
+}
+
+func explain(tx *projection.Tx, t *projection.Task, now time.Time) (Why, error) {
+	why, terms := Why{Task: *t, Standing: t.Standing(now)}, t.Terms()
+	if terms.Claim != "" {
+		c, err := tx.Claim(terms.Claim)
+		if err != nil {
+			return why, err
+		}
+		why.Claim = new(*c)
+	}
+	for _, id := range terms.Needs {
+		if need, err := tx.Task(projection.TaskStreams + id); err != nil {
+			return why, err
+		} else if !need.Completed() && !t.Terminal {
+			why.BlockedBy = append(why.BlockedBy, *need)
+		}
+	}
+	why.Reason = why.sentence(now)
+	return why, nil
+}
+
+func (w *Why) sentence(now time.Time) string {
+	t, terms := &w.Task, w.Task.Terms()
+	round := func(d time.Duration) time.Duration { return d.Round(time.Second / 10) }
+	switch w.Standing {
+	case projection.Ended:
+		if terms.RetriedAs != "" {
+			return fmt.Sprintf("it is %s, and was retried as %q", t.State, terms.RetriedAs)
+		} else if t.CheckRetry() == nil {
+			return fmt.Sprintf("it is %s, with %d of %d attempts used; task retry makes a new task in its place", t.State, terms.Failures, terms.MaxAttempts)
+		}
+		return "it is " + t.State
+	case projection.NoInbox:
+		return "only a task of the machine task that is addressed to an agent is in an inbox; move this one by hand"
+	case projection.Held:
+		if left := w.Claim.Expires.Sub(now); left > 0 {
+			return fmt.Sprintf("%q has held it for %v, and its lease has %v left", w.Claim.Runner, round(now.Sub(w.Claim.ClaimedAt)), round(left))
+		}
+		return fmt.Sprintf("%q holds it, but its lease lapsed %v ago; the next claim by anyone expires it", w.Claim.Runner, round(now.Sub(w.Claim.Expires)))
+	case projection.NeedsInput:
+		return "it waits for input; task answer makes it ready again"
+	case projection.TakenOver:
+		return "it was moved to working by hand, so it is somebody's already"
+	case projection.Blocked:
+		var needs []string
+		for _, need := range w.BlockedBy {
+			if needs = append(needs, fmt.Sprintf("%q, which is %s", need.ID, need.State)); need.CheckRetry() == nil {
+				needs[len(needs)-1] += " and must be retried"
+			} else if need.Terminal {
+				needs[len(needs)-1] += " for good, so cancel this task and create another"
+			}
+		}
+		return "it needs " + strings.Join(needs, "; and ")
+	case projection.BackingOff:
+		return fmt.Sprintf("%d of %d attempts are used, and the next may start in %v", terms.Failures, terms.MaxAttempts, round(terms.NotBefore.Sub(now)))
+	default:
+		return fmt.Sprintf("it is ready, and waits for a runner of %q", t.To)
+	}
+}
+
+// InboxQuery picks what Inbox lists.
+type InboxQuery struct {
+	Agent string // empty: only the held tasks, of all agents
+	Limit int    // for each of the three kinds; default 100, at most 1000
+}
+
+// Inbox lists an agent's tasks that are held; then those that are ready or backing
+// off, in the order of claiming; and then those that are blocked. more is set if
+// the limit left any out.
+func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (list []Why, more bool, err error) {
+	if q.Limit < 0 || q.Limit > maxPage {
+		return nil, false, refuse(InvalidArgument, "limit is %d; give 1 to %d", q.Limit, maxPage)
+	}
+	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
+		list, more = nil, false
+		var failure error
+		adder := func() func(id string) bool {
+			room := cmp.Or(q.Limit, defaultPage)
+			return func(id string) bool {
+				if room--; room < 0 {
+					more = true
+					return false
+				}
+				var why Why
+				t, err := tx.Task(projection.TaskStreams + id)
+				if err == nil {
+					why, err = explain(tx, t, now)
+				}
+				list, failure = append(list, why), cmp.Or(failure, err)
+				return err == nil
+			}
+		}
+		held, ready, blocked := adder(), adder(), adder()
+		return errors.Join(
+			tx.Leases(func(c *projection.Claim) bool { return q.Agent != "" && c.Agent != q.Agent || held(c.Task) }),
+			tx.Inbox(q.Agent, func(t *projection.Task) bool { return ready(t.ID) }),
+			tx.Blocked(q.Agent, func(t *projection.Task) bool { return blocked(t.ID) }),
+			failure)
+	})
+	return list, more, err
+}

@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// AnswerTask adds a message to a task that is input-required, and puts the task
+// back in its inbox.
+type AnswerTask struct {
+	ID        string  `json:"id"`
+	Text      string  `json:"text"`
+	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+}
+
+type answerStep struct {
+	AnswerTask
+	say func(b *batch, task string) error
+}
+
+func (c AnswerTask) prepare(p *preparation) (step, error) {
+	if err := firstError(checkName("id", c.ID), checkQuestion(c.Text)); err != nil {
+		return nil, err
+	}
+	return &answerStep{c, p.say(c.Text)}, identify(p, "task.answer", c)
+}
+
+// existing returns a task that is at the expected revision.
+func (b *batch) existing(id string, rev *uint64) (*projection.Task, error) {
+	t, err := b.tx.Task(projection.TaskStreams + id)
+	if err != nil {
+		return nil, err
+	}
+	return t, b.expect(projection.TaskStreams+id, rev)
+}
+
+func (b *batch) describeTask(id string, reply *Reply) error {
+	t, err := b.tx.Task(projection.TaskStreams + id)
+	if err == nil {
+		reply.Seq, reply.Task = b.seq(), *t
+	}
+	return err
+}
+
+func (s *answerStep) run(b *batch, reply *Reply) error {
+	t, err := b.existing(s.ID, s.ExpectRev)
+	if err != nil {
+		return err
+	}
+	if t.State != statemachine.InputRequired {
+		refusal := refuse(IllegalTransition, "task %q is %s, and only one that is %s takes an answer; add a message instead", t.ID, t.State, statemachine.InputRequired)
+		refusal.State = t.State
+		return refusal
+	}
+	if err := s.say(b, s.ID); err != nil {
+		return err
+	}
+	move := projection.TaskMoved{From: t.State, To: statemachine.Working, Answered: true}
+	return firstError(emitData(b, projection.TaskStreams+s.ID, projection.TypeTaskMoved, move, nil), b.describeTask(s.ID, reply))
+}
+
+func (s *answerStep) recall(r *recollection) (Reply, error) {
+	if _, err := r.next(projection.TypeTaskMessage); err != nil {
+		return Reply{}, err
+	}
+	return (&write{stream: projection.TaskStreams, recordType: projection.TypeTaskMoved}).recall(r)
+}
+
+// RetryTask makes a new task in the place of one that failed or was canceled,
+// with the same description and terms, and moves its open dependents over. The
+// reply has the new task.
+type RetryTask struct {
+	ID        string  `json:"id"`
+	NewID     string  `json:"new_id,omitzero"`   // default: a new UUID
+	Attempts  int     `json:"attempts,omitzero"` // default: as many as before
+	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+
+	body taskBody
+}
+
+type retryStep struct {
+	RetryTask
+	text []byte
+}
+
+func (c RetryTask) stage(ctx context.Context, e *Engine) (Command, error) {
+	if err := firstError(checkName("id", c.ID), checkOptionalName("new_id", c.NewID), checkAttempts(c.Attempts)); err != nil {
+		return nil, err
+	}
+	state, err := e.State(ctx, c.ID)
+	t := Task{Task: state}
+	if err == nil {
+		err = e.describe(ctx, &t)
+	}
+	c.body = taskBody{cmp.Or(t.Description, "a retry of "+c.ID), t.Metadata}
+	return c, err
+}
+
+func (c RetryTask) prepare(p *preparation) (_ step, err error) {
+	if err = identify(p, "task.retry", c); err == nil && c.NewID == "" {
+		c.NewID, err = p.engine.newID()
+	}
+	text, marshalErr := json.Marshal(&c.body, deterministic)
+	return &retryStep{c, text}, firstError(err, marshalErr)
+}
+
+func (s *retryStep) run(b *batch, reply *Reply) error {
+	old, err := b.existing(s.ID, s.ExpectRev)
+	if err == nil {
+		err = old.CheckRetry()
+	}
+	if err != nil {
+		return err
+	}
+	terms := old.Terms()
+	data := projection.TaskCreated{
+		Machine: old.Machine, From: old.From, To: old.To, Priority: new(old.Priority),
+		Attempts: cmp.Or(s.Attempts, terms.MaxAttempts), BackoffMS: &terms.BackoffMS, Require: terms.Require, RetryOf: old.ID,
+	}
+	if data.Needs, err = b.followRetries(terms.Needs); err != nil {
+		return err
+	}
+	if err := emitData(b, projection.TaskStreams+s.NewID, projection.TypeTaskCreated, data, s.text); err != nil {
+		return err
+	}
+	if err := emitData(b, projection.TaskStreams+s.ID, projection.TypeTaskRetried, projection.TaskRetried{As: s.NewID}, nil); err != nil {
+		return err
+	}
+	dependents, err := b.tx.Dependents(s.ID)
+	for i := 0; i < len(dependents) && err == nil; i++ {
+		if !dependents[i].Terminal {
+			err = emitData(b, projection.TaskStreams+dependents[i].ID, projection.TypeTaskRewired, projection.TaskRewired{From: s.ID, To: s.NewID}, nil)
+		}
+	}
+	return firstError(err, b.describeTask(s.NewID, reply))
+}
+
+// followRetries puts the latest retry of each task in its place, since one that
+// has been retried will never complete.
+func (b *batch) followRetries(ids []string) (latest []string, err error) {
+	for _, id := range ids {
+		for next := id; next != ""; {
+			t, err := b.tx.Task(projection.TaskStreams + next)
+			if err != nil {
+				return nil, err
+			}
+			id, next = next, t.Terms().RetriedAs
+		}
+		if !slices.Contains(latest, id) {
+			latest = append(latest, id)
+		}
+	}
+	return latest, nil
+}
+
+func (s *retryStep) recall(r *recollection) (Reply, error) {
+	reply, err := (&write{stream: projection.TaskStreams, recordType: projection.TypeTaskCreated}).recall(r)
+	if err != nil {
+		return reply, err
+	}
+	last, err := r.next(projection.TypeTaskRetried)
+	for more := err == nil; more; {
+		reply.Seq = last.Seq
+		last, more, err = r.nextIf(projection.TypeTaskRewired, func(*journal.Record) bool { return true })
+	}
+	return reply, err
+}

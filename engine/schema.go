@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/taskjournal/taskjournal/internal/input"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Limits on schemas.
+const (
+	MaxSchemaBytes  = 1 << 20
+	MaxCheckedBytes = 16 << 20 // an artifact whose type has a schema, which is checked in memory
+	maxViolations   = 5
+)
+
+// DefineArtifactType says what a type's artifacts must be from now on. A type
+// that is never defined has no schema and is not single-shot.
+type DefineArtifactType struct {
+	Type string `json:"type"`
+	// Schema is a JSON Schema, of draft 2020-12 unless it names another. It can
+	// refer only to itself: nothing is ever fetched.
+	Schema stdjson.RawMessage `json:"schema_json,omitzero"`
+	// SingleShot makes an artifact of the type declare its run done.
+	SingleShot bool    `json:"single_shot,omitzero"`
+	ExpectRev  *uint64 `json:"expect_rev,omitzero"`
+}
+
+func (c DefineArtifactType) prepare(p *preparation) (_ step, err error) {
+	data := projection.ArtifactDefined{SingleShot: c.SingleShot}
+	if err = checkName("type", c.Type); err == nil && c.Schema != nil {
+		if data.Schema, err = checkJSON("the schema", c.Schema, MaxSchemaBytes); err == nil {
+			_, err = compileSchema(data.Schema)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	w := p.write(projection.ArtifactTypeStreams+c.Type, projection.TypeArtifactDefined, c.ExpectRev)
+	w.data, err = json.Marshal(data)
+	c.Schema = p.canonical(data.Schema)
+	return w, firstError(err, identify(p, "artifact.define", c))
+}
+
+// noLoader stands in for the library's own, which reads local files.
+type noLoader struct{}
+
+func (noLoader) Load(string) (any, error) {
+	return nil, errors.New("no reference is ever fetched, so put its target under $defs")
+}
+
+func compileSchema(text []byte) (*jsonschema.Schema, error) {
+	const url = "taskjournal:///schema.json"
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(noLoader{})
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err == nil {
+		err = compiler.AddResource(url, doc)
+	}
+	var schema *jsonschema.Schema
+	if err == nil {
+		schema, err = compiler.Compile(url)
+	}
+	if err != nil {
+		return nil, refuse(InvalidArgument, "the schema is not valid: %.1000s", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return schema, nil
+}
+
+// validate returns a type's definition, and the content to store. If the type has
+// a schema, that is in UTF-8 with no byte order mark.
+func (e *Engine) validate(ctx context.Context, name string, content io.Reader) (definition projection.ArtifactType, _ io.Reader, err error) {
+	err = e.inspect(ctx, func(tx *projection.Tx, _ time.Time) (err error) {
+		definition, err = tx.ArtifactType(name)
+		return err
+	})
+	if err != nil || !definition.HasSchema {
+		return definition, content, err
+	}
+	record, err := e.log.Record(ctx, definition.Seq)
+	var data projection.ArtifactDefined
+	if err == nil {
+		err = json.Unmarshal(record.Data, &data)
+	}
+	if err != nil {
+		return definition, nil, err
+	}
+	schema, err := compileSchema(data.Schema)
+	if err != nil {
+		return definition, nil, err
+	}
+	text, err := input.ReadAll(content, MaxCheckedBytes)
+	if errors.Is(err, input.ErrTooLong) {
+		err = refuse(TooLarge, "an artifact whose type has a schema is limited to %d MiB; shorten it, or use a type that has none", MaxCheckedBytes>>20)
+	} else if err == nil {
+		err = checkAgainst(schema, name, text)
+	}
+	return definition, bytes.NewReader(text), err
+}
+
+func checkAgainst(schema *jsonschema.Schema, name string, text []byte) error {
+	// Stricter than the library's decoder, so that what is checked is what any reader will see.
+	if _, err := checkJSON("an artifact of type "+name, text, MaxCheckedBytes); err != nil {
+		return refuse(InvalidArtifact, "%v. Nothing was stored", err)
+	}
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err == nil {
+		err = schema.Validate(doc)
+	}
+	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return err
+	}
+	found := strings.Join(violations(nil, failure), "; ")
+	found = mask(found, defaultPolicy.find(found), 0, len(found))
+	return refuse(InvalidArtifact, "the artifact does not fit the schema of %q: %s. Nothing was stored; fix it and submit it again", name, found)
+}
+
+// violations says where the content is wrong. It repeats keys, but no string value.
+func violations(found []string, failure *jsonschema.ValidationError) []string {
+	for _, cause := range failure.Causes {
+		found = violations(found, cause)
+	}
+	if len(failure.Causes) > 0 || len(found) == maxViolations {
+		return found
+	}
+	var what string
+	switch k := failure.ErrorKind.(type) {
+	case *kind.Pattern:
+		what = fmt.Sprintf("does not match the pattern %q", k.Want)
+	case *kind.Format:
+		what = "is not a valid " + k.Want
+	default:
+		what = k.LocalizedString(message.NewPrinter(language.English))
+	}
+	return append(found, fmt.Sprintf("at /%.200s: %.300s", strings.Join(failure.InstanceLocation, "/"), what))
+}

@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Limits on one attempt's trace.
+const (
+	MaxTraceBytes = 8 << 20 // of text
+	MaxTraceLines = 1 << 18
+)
+
+// TraceLine is a piece of an attempt's output. A trace is stored as one of these
+// a line, in JSON.
+type TraceLine struct {
+	Time   time.Time `json:"time,omitzero"`
+	Stream string    `json:"stream,omitzero"` // such as stdout or stderr
+	// Text ends in its line feed, if it had one. A long line may take several.
+	Text string `json:"text"`
+}
+
+// storeTrace masks credentials even in a journal that is set to refuse them,
+// since the attempt's result must not be lost over its output.
+func (e *Engine) storeTrace(ctx context.Context, lines []TraceLine) (projection.Blob, error) {
+	if len(lines) == 0 {
+		return projection.Blob{}, nil
+	}
+	size := 0
+	for _, line := range lines {
+		if size += len(line.Text); size > MaxTraceBytes || len(lines) > MaxTraceLines {
+			return projection.Blob{}, refuse(TooLarge, "the trace is over the limit of %d MiB or %d lines; keep its start and its end, or submit it as an artifact", MaxTraceBytes>>20, MaxTraceLines)
+		} else if !utf8.ValidString(line.Text) {
+			return projection.Blob{}, notUTF8("the trace")
+		} else if err := checkOptionalName("a trace's stream", line.Stream); err != nil {
+			return projection.Blob{}, err
+		}
+	}
+	policy, err := e.currentPolicy(ctx)
+	if err != nil {
+		return projection.Blob{}, err
+	}
+	var text bytes.Buffer
+	out := jsontext.NewEncoder(&text, jsontext.EscapeForJS(true))
+	for _, line := range policy.maskTrace(lines) {
+		line.Time = line.Time.UTC()
+		if err := json.MarshalEncode(out, &line); err != nil {
+			return projection.Blob{}, refuse(InvalidArgument, "a time in the trace is not in the years 0 to 9999")
+		}
+	}
+	return e.putBlob(ctx, &text)
+}
+
+// maskTrace screens each stream as one text, since a credential may span lines.
+func (p *policy) maskTrace(lines []TraceLine) (masked []TraceLine) {
+	type stream struct {
+		text   strings.Builder
+		spans  []span
+		offset int
+	}
+	streams := map[string]*stream{}
+	for _, line := range lines {
+		if streams[line.Stream] == nil {
+			streams[line.Stream] = &stream{}
+		}
+		streams[line.Stream].text.WriteString(line.Text)
+	}
+	for _, s := range streams {
+		s.spans = p.find(s.text.String())
+	}
+	for _, line := range lines {
+		s := streams[line.Stream]
+		start := s.offset
+		s.offset += len(line.Text)
+		if line.Text = mask(s.text.String(), s.spans, start, s.offset); line.Text != "" {
+			masked = append(masked, line)
+		}
+		for len(s.spans) > 0 && s.spans[0].end <= s.offset {
+			s.spans = s.spans[1:]
+		}
+	}
+	return masked
+}
+
+// Trace returns the output of the attempt that a claim names. It is empty if
+// none was reported, as when the runner was killed.
+func (e *Engine) Trace(ctx context.Context, claim string) (lines []TraceLine, err error) {
+	c, err := e.Claim(ctx, claim)
+	if err != nil || c.Trace.IsZero() {
+		return nil, err
+	}
+	content, err := e.OpenBlob(ctx, c.Trace)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	text, err := io.ReadAll(content)
+	for line := range bytes.Lines(text) {
+		if lines = append(lines, TraceLine{}); err == nil {
+			err = json.Unmarshal(line, &lines[len(lines)-1])
+		}
+	}
+	if err != nil {
+		return nil, wrap(err)
+	}
+	return lines, nil
+}

@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/internal/blob"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// maxBlobProblems bounds a report, as when blobs/ was left out of a copy.
+const maxBlobProblems = 100
+
+// blobAudit checks the blobs and HMACs that records name, as they are replayed.
+type blobAudit struct {
+	store  *blob.Store
+	report *Report
+
+	keys     []*blob.Key // nil until a record needs one
+	seen     map[projection.Blob]bool
+	unsigned map[string]int // records, by the key that is not here
+	problems int
+	failure  error
+}
+
+func (a *blobAudit) see(r *journal.Record) {
+	if !projection.Reserved(r.Stream) || a.failure != nil {
+		return
+	}
+	switch r.Type {
+	case projection.TypeArtifactReceipt, projection.TypeArtifactSentinel:
+		var data projection.ArtifactReceipt
+		_ = json.Unmarshal(r.Data, &data) // Replay has checked it.
+		if a.checkHMAC(r, data.Signed); r.Type == projection.TypeArtifactReceipt {
+			a.checkBlob(r, data.Blob())
+		}
+	case projection.TypeAttemptEnded, projection.TypeClaimLate, projection.TypeClaimTraced:
+		var data projection.Result
+		_ = json.Unmarshal(r.Data, &data)
+		a.checkBlob(r, data.Trace)
+	}
+}
+
+func (a *blobAudit) note(r *journal.Record, err error) {
+	damage, ok := errors.AsType[*blob.DamageError](err)
+	if !ok {
+		a.failure = err
+		return
+	}
+	a.problem(Problem{Code: Corrupt, Seq: r.Seq, File: damage.File, Message: fmt.Sprintf("seq %d: %v", r.Seq, damage)})
+}
+
+func (a *blobAudit) problem(p Problem) {
+	if a.problems++; a.problems <= maxBlobProblems {
+		a.report.Problems = append(a.report.Problems, p)
+	}
+}
+
+func (a *blobAudit) checkBlob(r *journal.Record, b projection.Blob) {
+	if b.IsZero() || a.seen[b] {
+		return
+	}
+	a.seen[b] = true
+	content, err := a.store.Open(b.Digest, b.Size)
+	if err == nil {
+		_, err = io.Copy(io.Discard, content)
+		_ = content.Close()
+	}
+	if err != nil {
+		a.note(r, err)
+	} else {
+		a.report.Blobs++
+	}
+}
+
+func (a *blobAudit) checkHMAC(r *journal.Record, s projection.Signed) {
+	if a.keys == nil { // Only now, since the first receipt creates the key.
+		keys, err := a.store.Keys()
+		if a.keys = append([]*blob.Key{}, keys...); err != nil {
+			a.note(r, err)
+		}
+	}
+	i := slices.IndexFunc(a.keys, func(k *blob.Key) bool { return k.ID == s.KeyID })
+	if i < 0 {
+		a.unsigned[s.KeyID]++
+	} else if want := a.keys[i].Sign(r.Type, s.Run, s.Type, s.Digest); hmac.Equal(want[:], s.HMAC[:]) {
+		a.report.HMACs++
+	} else {
+		a.problem(Problem{Code: Corrupt, Seq: r.Seq, Message: fmt.Sprintf(
+			"seq %d: the HMAC of this %s is not by the journal's secret, so something else wrote or changed it; do not trust the artifact", r.Seq, r.Type)})
+	}
+}
+
+func (a *blobAudit) finish() error {
+	for _, id := range slices.Sorted(maps.Keys(a.unsigned)) {
+		a.report.Notes = append(a.report.Notes, fmt.Sprintf("%d HMAC(s) were not checked, because the key %.40q is not in secrets/", a.unsigned[id], id))
+	}
+	if more := a.problems - maxBlobProblems; more > 0 {
+		a.report.Notes = append(a.report.Notes, fmt.Sprintf("%d more problems with blobs or HMACs are not listed", more))
+	}
+	return a.failure
+}

@@ -1,0 +1,279 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const (
+	artifactTypeKeys = "artifact-type/"
+	runKeys          = "run/"
+	receiptKeys      = "receipt/" // then run, type and name, with NULs between
+	blobKeys         = "blob/"    // then the digest's bytes
+)
+
+// Blob names stored content. The zero Blob is none.
+type Blob struct {
+	Digest journal.Hash `json:"digest"`
+	Size   int64        `json:"size"`
+}
+
+// IsZero reports whether b names nothing.
+func (b Blob) IsZero() bool { return b == Blob{} }
+
+func (b Blob) appendTo(out []byte) []byte {
+	if out = appendBool(out, !b.IsZero()); b.IsZero() {
+		return out
+	}
+	return appendUint(appendString(out, string(b.Digest[:])), uint64(b.Size))
+}
+
+func (d *decoder) blob() (b Blob) {
+	if d.bool() {
+		copy(b.Digest[:], d.string())
+		b.Size = int64(d.uint())
+	}
+	return b
+}
+
+// ArtifactType is a type's current definition. A type that has none is zero.
+type ArtifactType struct {
+	Seq        uint64 // of the definition, which holds any schema
+	HasSchema  bool
+	SingleShot bool
+}
+
+func (t ArtifactType) appendTo(b []byte) []byte {
+	return appendBool(appendBool(appendUint(b, t.Seq), t.HasSchema), t.SingleShot)
+}
+
+func decodeArtifactType(_ string, d *decoder) value {
+	return ArtifactType{Seq: d.uint(), HasSchema: d.bool(), SingleShot: d.bool()}
+}
+
+// ArtifactType returns a type's definition.
+func (tx *Tx) ArtifactType(name string) (ArtifactType, error) {
+	t, _, err := get[ArtifactType](tx.core, artifactTypeKeys+name, decodeArtifactType)
+	return t, err
+}
+
+func (tx *Tx) foldArtifactType(r *journal.Record) error {
+	data, err := decodeData[ArtifactDefined](r)
+	if err == nil {
+		name := strings.TrimPrefix(r.Stream, ArtifactTypeStreams)
+		tx.core.put(artifactTypeKeys+name, r.Seq, ArtifactType{Seq: r.Seq, HasSchema: data.Schema != nil, SingleShot: data.SingleShot})
+	}
+	return err
+}
+
+// Run is what an attempt, or a run that its caller has named, has submitted.
+type Run struct {
+	Types []string // that it has receipts for, sorted
+	Done  bool     // it has a sentinel
+}
+
+func (r Run) appendTo(b []byte) []byte { return appendBool(appendStrings(b, r.Types), r.Done) }
+
+func decodeRun(_ string, d *decoder) value { return Run{Types: d.strings(), Done: d.bool()} }
+
+// Run returns a run, which is zero if it has submitted nothing.
+func (tx *Tx) Run(id string) (Run, error) {
+	run, _, err := get[Run](tx.core, runKeys+id, decodeRun)
+	return run, err
+}
+
+// Lacks returns the artifact types that t requires and run has no receipt for.
+func (t *Task) Lacks(run Run) []string {
+	return slices.DeleteFunc(slices.Clone(t.work().Require), func(name string) bool { return slices.Contains(run.Types, name) })
+}
+
+// checkGate is for a task that is completed by hand, on the strength of a run.
+func (tx *Tx) checkGate(t *Task, id string) error {
+	run, err := tx.Run(id)
+	if err != nil {
+		return err
+	}
+	if c, err := tx.Claim(id); err == nil && c.Task != t.ID {
+		return violate(ErrGate, "run %s is an attempt at task %q, and cannot complete %q", id, c.Task, t.ID)
+	} else if err != nil && !errors.Is(err, ErrNoClaim) {
+		return err
+	}
+	if lacks := t.Lacks(run); len(lacks) > 0 {
+		return violate(ErrGate, "task %q cannot complete without a receipt for %s; submit that under a run, and name the run in the move", t.ID, strings.Join(lacks, ", "))
+	}
+	return nil
+}
+
+// Receipt is the latest version of one artifact.
+type Receipt struct {
+	ArtifactReceipt
+	Seq uint64 `json:"seq"`
+}
+
+func (r *Receipt) appendTo(b []byte) []byte {
+	b = r.Blob().appendTo(appendUint(appendUint(b, r.Seq), uint64(r.Version)))
+	return appendString(appendString(b, r.KeyID), string(r.HMAC[:]))
+}
+
+func decodeReceipt(key string, d *decoder) value {
+	r := &Receipt{Seq: d.uint()}
+	r.Version = int(d.uint())
+	blob := d.blob()
+	r.Digest, r.Size, r.KeyID = blob.Digest, blob.Size, d.string()
+	copy(r.HMAC[:], d.string())
+	run, rest, _ := strings.Cut(strings.TrimPrefix(key, receiptKeys), "\x00")
+	r.Run = run
+	r.Type, r.Name, _ = strings.Cut(rest, "\x00")
+	return r
+}
+
+func receiptKey(run, artifactType, name string) string {
+	return receiptKeys + run + "\x00" + artifactType + "\x00" + name
+}
+
+// Receipt returns an artifact's latest version, or nil. The caller must not change it.
+func (tx *Tx) Receipt(run, artifactType, name string) (*Receipt, error) {
+	r, _, err := get[*Receipt](tx.core, receiptKey(run, artifactType, name), decodeReceipt)
+	return r, err
+}
+
+// Receipts returns the latest version of each artifact of a run, or with "" of
+// every run, ordered by run, type and name.
+func (s *State) Receipts(ctx context.Context, run string) (receipts []Receipt, err error) {
+	prefix := receiptKeys
+	if run != "" {
+		prefix += run + "\x00"
+	}
+	err = s.view(ctx, coreName, func(f frozen) error {
+		var bad error
+		receipts = nil
+		return errors.Join(f.scan(prefix, "", func(key, raw []byte) bool {
+			var val value
+			val, bad = decodeValue(string(key), raw, decodeReceipt)
+			if r, ok := val.(*Receipt); ok {
+				receipts = append(receipts, *r)
+			}
+			return bad == nil
+		}), bad)
+	})
+	return receipts, err
+}
+
+// foldArtifact folds a receipt or a sentinel. An attempt's lie in the stream of
+// its task t; for any other run t is nil.
+func (tx *Tx) foldArtifact(t *Task, r *journal.Record) error {
+	if r.Type == TypeArtifactSentinel {
+		data, err := decodeData[Signed](r)
+		if err != nil {
+			return err
+		}
+		return tx.foldSentinel(t, data, r)
+	}
+	data, err := decodeData[ArtifactReceipt](r)
+	if err != nil {
+		return err
+	}
+	run, definition, err := tx.placeArtifact(t, data.Signed, r)
+	if err != nil {
+		return err
+	}
+	old, err := tx.Receipt(data.Run, data.Type, data.Name)
+	if err != nil {
+		return err
+	}
+	if old == nil {
+		old = &Receipt{}
+	}
+	if data.Version != old.Version+1 || data.Size < 0 || data.Name == "" || definition.SingleShot && !r.More {
+		return violate(ErrMalformed, "a receipt has a name, a size and the next version, and for a single-shot type is followed by its sentinel")
+	}
+	if i, has := slices.BinarySearch(run.Types, data.Type); !has {
+		run.Types = slices.Insert(slices.Clone(run.Types), i, data.Type)
+		tx.core.put(runKeys+data.Run, r.Seq, run)
+	}
+	tx.receipt = &Receipt{data, r.Seq}
+	tx.core.put(receiptKey(data.Run, data.Type, data.Name), r.Seq, tx.receipt)
+	return tx.nameBlob(data.Blob(), data.Run, r.Seq)
+}
+
+func (tx *Tx) foldSentinel(t *Task, data Signed, r *journal.Record) error {
+	run, definition, err := tx.placeArtifact(t, data, r)
+	if err != nil {
+		return err
+	}
+	if last := tx.receipt; !definition.SingleShot || last == nil || last.Seq != r.Seq-1 || last.Run != data.Run || last.Type != data.Type || last.Digest != data.Digest {
+		return violate(ErrMalformed, "a sentinel follows its receipt, which is of a single-shot type")
+	}
+	run.Done = true
+	tx.core.put(runKeys+data.Run, r.Seq, run)
+	return nil
+}
+
+// placeArtifact checks that a record is in its run's stream, and that the run may submit.
+func (tx *Tx) placeArtifact(t *Task, data Signed, r *journal.Record) (run Run, definition ArtifactType, err error) {
+	c, err := tx.Claim(data.Run)
+	switch {
+	case err == nil && t != nil && c.Task == t.ID:
+		err = c.CheckLive()
+	case err != nil && !errors.Is(err, ErrNoClaim):
+	case err == nil || r.Stream != RunStreams+data.Run || data.Run == "" || data.Type == "" || strings.Contains(data.Run+data.Type, "\x00"):
+		err = violate(ErrMalformed, "an artifact has a type, and lies in the stream of its run or of its attempt's task")
+	default:
+		err = nil
+	}
+	if err == nil {
+		run, err = tx.Run(data.Run)
+	}
+	if err == nil {
+		definition, err = tx.ArtifactType(data.Type)
+	}
+	return run, definition, err
+}
+
+// BlobUse tells which records name a blob.
+type BlobUse struct {
+	Named bool // by a receipt, or as a trace
+	// The first two runs that have a receipt for it. That is enough to find one
+	// that is not a given run.
+	runs [2]string
+}
+
+// OtherRun returns a run that has a receipt for the blob and is not this one, or "".
+func (u BlobUse) OtherRun(run string) string {
+	if u.runs[0] != run {
+		return u.runs[0]
+	}
+	return u.runs[1]
+}
+
+func (u BlobUse) appendTo(b []byte) []byte {
+	return appendString(appendString(b, u.runs[0]), u.runs[1])
+}
+
+func decodeBlobUse(_ string, d *decoder) value {
+	return BlobUse{true, [2]string{d.string(), d.string()}}
+}
+
+// BlobUse returns the use of the blob with a digest.
+func (tx *Tx) BlobUse(digest journal.Hash) (BlobUse, error) {
+	u, _, err := get[BlobUse](tx.core, blobKeys+string(digest[:]), decodeBlobUse)
+	return u, err
+}
+
+// nameBlob takes "" for the run of a trace.
+func (tx *Tx) nameBlob(b Blob, run string, seq uint64) error {
+	if b.IsZero() {
+		return nil
+	}
+	u, err := tx.BlobUse(b.Digest)
+	if free := slices.Index(u.runs[:], ""); free >= 0 && u.runs[0] != run {
+		u.runs[free] = run
+	}
+	u.Named = true
+	tx.core.put(blobKeys+string(b.Digest[:]), seq, u)
+	return err
+}

@@ -1,0 +1,221 @@
+package projection
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// AttemptState is how far one attempt at a task has got.
+type AttemptState string
+
+// An attempt is claimed, then started, and then ends in one of the other states.
+const (
+	AttemptClaimed   AttemptState = "claimed"
+	AttemptStarted   AttemptState = "started"
+	AttemptSucceeded AttemptState = "succeeded"
+	AttemptFailed    AttemptState = "failed"
+	AttemptExpired   AttemptState = "expired"
+	AttemptReleased  AttemptState = "released"
+	AttemptPaused    AttemptState = "paused"
+	AttemptCanceled  AttemptState = "canceled" // somebody canceled or failed its task
+)
+
+// Claim is one attempt at a task, and the right to it. It stays small however
+// often it is renewed.
+type Claim struct {
+	ID      string       `json:"id"`
+	Task    string       `json:"task"`
+	Agent   string       `json:"agent"`
+	Runner  string       `json:"runner"` // the actor who claimed it
+	Attempt int          `json:"attempt"`
+	State   AttemptState `json:"state"`
+
+	ClaimedAt time.Time `json:"claimed_at"`
+	LeaseMS   int64     `json:"lease_ms"`
+	Expires   time.Time `json:"expires"`
+	Process   Process   `json:"process,omitzero"`
+
+	Result
+	// Late is set if the Result came after the attempt had ended, and was refused.
+	Late bool `json:"late,omitzero"`
+
+	Seq    uint64 `json:"seq"`              // of the claim
+	EndSeq uint64 `json:"end_seq,omitzero"` // of the record that ended it
+
+	head StreamHead
+}
+
+// Live reports whether c holds its task, even if its lease has lapsed.
+func (c *Claim) Live() bool { return c.EndSeq == 0 }
+
+// Lease returns the length of c's lease.
+func (c *Claim) Lease() time.Duration { return time.Duration(c.LeaseMS) * time.Millisecond }
+
+// ClaimError is ErrHeld or ErrStaleClaim, with the claim that it is about.
+type ClaimError struct {
+	violation
+	Claim Claim
+}
+
+// CheckLive returns a *ClaimError with ErrStaleClaim if c has ended.
+func (c *Claim) CheckLive() error {
+	if c.Live() {
+		return nil
+	}
+	return &ClaimError{violation{ErrStaleClaim, fmt.Sprintf(
+		"claim %s no longer holds task %q: its attempt ended as %s at seq %d. Stop the work, and claim again", c.ID, c.Task, c.State, c.EndSeq)}, *c}
+}
+
+func (tx *Tx) heldError(t *Task) error {
+	c, err := tx.Claim(t.work().Claim)
+	if err != nil {
+		return err
+	}
+	return &ClaimError{violation{ErrHeld, fmt.Sprintf(
+		"task %q is held by %q with claim %s, whose lease runs until %s; wait for that attempt, release its claim, or cancel or fail the task",
+		t.ID, c.Runner, c.ID, c.Expires.Format(time.RFC3339))}, *c}
+}
+
+// Claim returns a claim, or ErrNoClaim.
+func (s *State) Claim(ctx context.Context, id string) (c Claim, err error) {
+	err = s.read(ctx, func() error {
+		found, err := findClaim(s.tables[0], id)
+		if err == nil {
+			c = *found
+		}
+		return err
+	})
+	return c, err
+}
+
+// Claim returns a claim, or ErrNoClaim. The caller must not change it.
+func (tx *Tx) Claim(id string) (*Claim, error) { return findClaim(tx.core, id) }
+
+func findClaim(g getter, id string) (*Claim, error) {
+	c, ok, err := get[*Claim](g, ClaimStreams+id, decodeClaim)
+	if err == nil && !ok {
+		err = violate(ErrNoClaim, "there is no claim %q; give the id that claiming returned", id)
+	}
+	return c, err
+}
+
+// editClaim stores a changed copy of a claim.
+func (tx *Tx) editClaim(id string, r *journal.Record, change func(*Claim) error) error {
+	old, err := tx.Claim(id)
+	if err != nil {
+		return err
+	}
+	c := *old
+	if err := change(&c); err != nil {
+		return err
+	}
+	tx.core.put(ClaimStreams+id, r.Seq, &c)
+	return nil
+}
+
+// editHolder is editClaim for the claim that holds t.
+func (tx *Tx) editHolder(t *Task, id string, r *journal.Record, change func(*Claim) error) error {
+	return tx.editClaim(id, r, func(c *Claim) error {
+		if c.Task != t.ID {
+			return violate(ErrMalformed, "claim %s is of task %q", id, c.Task)
+		} else if err := c.CheckLive(); err != nil {
+			return err
+		}
+		return change(c)
+	})
+}
+
+func (tx *Tx) cancelClaim(id string, r *journal.Record) error {
+	return tx.editClaim(id, r, func(c *Claim) error {
+		c.State, c.EndSeq = AttemptCanceled, r.Seq
+		return nil
+	})
+}
+
+// foldClaim folds a record of a claim's own stream, which leaves its task alone.
+func (tx *Tx) foldClaim(r *journal.Record) error {
+	return tx.editClaim(strings.TrimPrefix(r.Stream, ClaimStreams), r, func(c *Claim) error {
+		if err := c.head.check(r); err != nil {
+			return err
+		}
+		c.head = StreamHead{Rev: r.Rev, Seq: r.Seq, Time: r.Time}
+		switch r.Type {
+		case TypeClaimRenewed:
+			data, err := decodeData[Lease](r)
+			if err != nil {
+				return err
+			}
+			if err := c.CheckLive(); err != nil {
+				return err
+			}
+			return c.setLease(data)
+		case TypeClaimLate, TypeClaimTraced:
+			data, err := decodeData[Result](r)
+			if err != nil {
+				return err
+			}
+			return tx.addResult(c, data, r)
+		}
+		return unknownType(r)
+	})
+}
+
+func (c *Claim) setLease(l Lease) error {
+	if l.LeaseMS <= 0 || l.Expires.IsZero() {
+		return violate(ErrMalformed, "a lease has a length and an end")
+	}
+	c.LeaseMS, c.Expires = l.LeaseMS, l.Expires.UTC()
+	return nil
+}
+
+// addResult gives an attempt that has ended the exit status or the trace that it lacks.
+func (tx *Tx) addResult(c *Claim, data Result, r *journal.Record) error {
+	late := r.Type == TypeClaimLate
+	if c.Live() || late != (data.ExitStatus != nil) || late && c.ExitStatus != nil || !data.Trace.IsZero() && !c.Trace.IsZero() {
+		return violate(ErrMalformed, "an attempt that has ended takes one late result and one trace")
+	}
+	if late {
+		c.ExitStatus, c.Late = data.ExitStatus, true
+	}
+	if !data.Trace.IsZero() {
+		c.Trace = data.Trace
+	}
+	return tx.nameBlob(data.Trace, "", r.Seq)
+}
+
+func (c *Claim) appendTo(b []byte) []byte {
+	for _, s := range [...]string{c.Task, c.Agent, c.Runner, string(c.State), c.Process.Host} {
+		b = appendString(b, s)
+	}
+	for _, n := range [...]uint64{uint64(c.Attempt), uint64(c.LeaseMS), uint64(c.Process.PID), c.Seq, c.EndSeq} {
+		b = appendUint(b, n)
+	}
+	b = appendTime(appendTime(b, c.ClaimedAt, epoch), c.Expires, c.ClaimedAt)
+	b = c.Trace.appendTo(appendBool(appendOptionalTime(b, c.Process.StartedAt, c.ClaimedAt), c.Late))
+	if b = appendBool(b, c.ExitStatus != nil); c.ExitStatus != nil {
+		b = appendUint(b, uint64(*c.ExitStatus))
+	}
+	if b = appendBool(b, c.head.Rev > 0); c.head.Rev > 0 {
+		b = c.head.appendTo(b)
+	}
+	return b
+}
+
+func decodeClaim(key string, d *decoder) value {
+	c := &Claim{ID: strings.TrimPrefix(key, ClaimStreams), Task: d.string(), Agent: d.string(), Runner: d.string(), State: AttemptState(d.string())}
+	c.Process.Host = d.string()
+	c.Attempt, c.LeaseMS, c.Process.PID, c.Seq, c.EndSeq = int(d.uint()), int64(d.uint()), int(d.uint()), d.uint(), d.uint()
+	c.ClaimedAt = d.time(epoch)
+	c.Expires, c.Process.StartedAt, c.Late, c.Trace = d.time(c.ClaimedAt), d.optionalTime(c.ClaimedAt), d.bool(), d.blob()
+	if d.bool() {
+		c.ExitStatus = new(int(d.uint()))
+	}
+	if d.bool() {
+		c.head = d.streamHead()
+	}
+	return c
+}

@@ -1,0 +1,242 @@
+package projection
+
+import (
+	"slices"
+	"time"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// DefaultBackoffMS is the wait after a task's first failed attempt, unless it names another.
+const DefaultBackoffMS = 1000
+
+// Work is a task's dealings with the inbox. It never changes in place, so a
+// caller must not change it either.
+type Work struct {
+	MaxAttempts int      `json:"max_attempts"`
+	BackoffMS   int64    `json:"backoff_ms"`
+	Needs       []string `json:"needs,omitempty"`   // tasks that must complete first
+	Require     []string `json:"require,omitempty"` // artifact types that completing it needs
+	RetryOf     string   `json:"retry_of,omitzero"`
+	RetriedAs   string   `json:"retried_as,omitzero"`
+
+	Attempts  int       `json:"attempts"`            // claims so far
+	Failures  int       `json:"failures"`            // those that count against MaxAttempts
+	Claim     string    `json:"claim,omitzero"`      // the latest
+	Held      bool      `json:"held"`                // by that claim
+	NotBefore time.Time `json:"not_before,omitzero"` // the end of a back-off
+
+	// queued tells a task that the inbox has set to working from one that a person has.
+	queued bool
+	// unmet counts the Needs that have not completed. Other tasks' records change
+	// it, so a past state that is folded from one stream lacks it.
+	unmet int
+}
+
+var plainWork = Work{MaxAttempts: 1, BackoffMS: DefaultBackoffMS}
+
+// Terms returns t's Work, or the defaults if it has none.
+func (t *Task) Terms() Work { return *t.work() }
+
+func (t *Task) work() *Work {
+	if t.Work == nil {
+		return &plainWork
+	}
+	return t.Work
+}
+
+// edit gives t a Work of its own to change.
+func (t *Task) edit() *Work {
+	t.Work = new(*t.work())
+	return t.Work
+}
+
+// Standing says where a task is in relation to its agent's inbox.
+type Standing string
+
+// The standings, in the order in which they are tried.
+const (
+	Ended      Standing = "ended"
+	NoInbox    Standing = "no_inbox" // of another machine, or addressed to nobody
+	Held       Standing = "held"
+	NeedsInput Standing = "needs_input"
+	TakenOver  Standing = "taken_by_hand" // moved to working with no claim
+	Blocked    Standing = "blocked"
+	BackingOff Standing = "backing_off"
+	Ready      Standing = "ready"
+)
+
+// Standing returns where t is at a time.
+func (t *Task) Standing(now time.Time) Standing {
+	s := t.standing()
+	if s == Ready && now.Before(t.work().NotBefore) {
+		return BackingOff
+	}
+	return s
+}
+
+// standing takes a task that is backing off for ready, since state knows no clock.
+func (t *Task) standing() Standing {
+	switch w := t.work(); {
+	case t.Terminal:
+		return Ended
+	case t.To == "" || t.Machine != statemachine.Task().Name():
+		return NoInbox
+	case w.Held:
+		return Held
+	case t.State == statemachine.InputRequired:
+		return NeedsInput
+	case t.State == statemachine.Working && !w.queued:
+		return TakenOver
+	case w.unmet > 0:
+		return Blocked
+	}
+	return Ready
+}
+
+// Completed reports whether t has ended in the way that lets its dependents start.
+func (t *Task) Completed() bool {
+	return t.Terminal && (t.State == statemachine.Completed || statemachine.Fold(t.State) == statemachine.Completed)
+}
+
+func (t *Task) setTerms(r *journal.Record, data *TaskCreated, tx *Tx) error {
+	if data.Attempts == 0 && data.BackoffMS == nil && data.Needs == nil && data.Require == nil && data.RetryOf == "" {
+		return nil
+	}
+	w := t.edit()
+	w.MaxAttempts, w.Needs, w.Require, w.RetryOf = max(data.Attempts, 1), data.Needs, data.Require, data.RetryOf
+	if data.BackoffMS != nil {
+		w.BackoffMS = *data.BackoffMS
+	}
+	if data.Attempts < 0 || w.BackoffMS < 0 || t.Machine != statemachine.Task().Name() {
+		return violate(ErrMalformed, "only a task of the machine task has attempts, a back-off, needs or required artifacts, and none is negative")
+	}
+	if tx == nil {
+		return nil
+	}
+	return tx.linkNeeds(t, r)
+}
+
+// noteMove checks a transition against the inbox's rules, before t takes it.
+func (t *Task) noteMove(r *journal.Record, data *TaskMoved, tx *Tx) error {
+	if t.Work == nil && data.Claim == "" && data.Run == "" && !data.Answered {
+		return nil
+	}
+	w := t.work()
+	switch {
+	case data.Answered && (t.State != statemachine.InputRequired || data.To != statemachine.Working):
+		return violate(ErrMalformed, "an answer leads from input-required to working")
+	case data.Claim != "" && data.Claim != w.Claim:
+		return violate(ErrMalformed, "claim %q is not the task's latest", data.Claim)
+	case tx == nil:
+	case data.Claim != "":
+		if c, err := tx.Claim(data.Claim); err != nil {
+			return err
+		} else if to := t.StateAfter(c.State); to != data.To {
+			return violate(ErrMalformed, "an attempt that is %s does not move its task to %s", c.State, data.To)
+		}
+	case w.Held:
+		if err := tx.CheckMovable(t, data.To); err != nil {
+			return err
+		} else if err := tx.cancelClaim(w.Claim, r); err != nil {
+			return err
+		}
+	case data.To == statemachine.Completed:
+		if err := tx.checkGate(t, data.Run); err != nil {
+			return err
+		}
+	}
+	w = t.edit()
+	w.queued, w.Held = data.Claim != "" || data.Answered, w.Held && data.Claim != ""
+	return nil
+}
+
+// CheckMovable returns ErrHeld if a claim holds t, unless the move cancels or fails it.
+func (tx *Tx) CheckMovable(t *Task, to string) error {
+	if t.work().Held && to != statemachine.Canceled && to != statemachine.Failed {
+		return tx.heldError(t)
+	}
+	return nil
+}
+
+// StateAfter returns the state in which t belongs when its latest attempt, which
+// t has already counted, is in a state.
+func (t *Task) StateAfter(attempt AttemptState) string {
+	switch w := t.work(); {
+	case attempt == AttemptSucceeded:
+		return statemachine.Completed
+	case attempt == AttemptPaused:
+		return statemachine.InputRequired
+	case w.Failures >= w.MaxAttempts:
+		return statemachine.Failed
+	}
+	return statemachine.Working
+}
+
+func (t *Task) noteRetry(r *journal.Record, tx *Tx) error {
+	data, err := decodeData[TaskRetried](r)
+	if err != nil {
+		return err
+	}
+	if err := t.CheckRetry(); err != nil {
+		return err
+	}
+	if tx != nil {
+		if next, err := tx.Task(TaskStreams + data.As); err != nil {
+			return err
+		} else if next.work().RetryOf != t.ID {
+			return violate(ErrMalformed, "task %q is not a retry of %q", data.As, t.ID)
+		}
+	}
+	t.edit().RetriedAs = data.As
+	return nil
+}
+
+// CheckRetry returns ErrNotRetryable unless a new task may take t's place.
+func (t *Task) CheckRetry() error {
+	switch as := t.work().RetriedAs; {
+	case as != "":
+		return violate(ErrNotRetryable, "task %q has been retried already, as %q; retry that one if it failed too", t.ID, as)
+	case t.Machine != statemachine.Task().Name() || t.State != statemachine.Failed && t.State != statemachine.Canceled:
+		return violate(ErrNotRetryable, "task %q is %s, and only a failed or canceled task of the machine task can be retried", t.ID, t.State)
+	}
+	return nil
+}
+
+func (t *Task) noteRewiring(r *journal.Record, tx *Tx) error {
+	data, err := decodeData[TaskRewired](r)
+	if err != nil {
+		return err
+	}
+	i := slices.Index(t.work().Needs, data.From)
+	if i < 0 {
+		return violate(ErrMalformed, "task %q does not need %q", t.ID, data.From)
+	}
+	if tx != nil {
+		if err := tx.relink(t, r, data); err != nil {
+			return err
+		}
+	}
+	w := t.edit()
+	w.Needs = slices.Clone(w.Needs)
+	w.Needs[i] = data.To
+	return nil
+}
+
+func (w *Work) appendTo(b []byte) []byte {
+	for _, n := range [...]int{w.MaxAttempts, w.Attempts, w.Failures, w.unmet} {
+		b = appendUint(b, uint64(n))
+	}
+	b = appendStrings(appendStrings(appendUint(b, uint64(w.BackoffMS)), w.Needs), w.Require)
+	b = appendString(appendString(appendString(b, w.RetryOf), w.RetriedAs), w.Claim)
+	return appendOptionalTime(appendBool(appendBool(b, w.Held), w.queued), w.NotBefore, epoch)
+}
+
+func decodeWork(d *decoder) *Work {
+	w := &Work{MaxAttempts: int(d.uint()), Attempts: int(d.uint()), Failures: int(d.uint()), unmet: int(d.uint())}
+	w.BackoffMS, w.Needs, w.Require = int64(d.uint()), d.strings(), d.strings()
+	w.RetryOf, w.RetriedAs, w.Claim = d.string(), d.string(), d.string()
+	w.Held, w.queued, w.NotBefore = d.bool(), d.bool(), d.optionalTime(epoch)
+	return w
+}
