@@ -54,8 +54,8 @@ type requestLine struct {
 	err     error
 }
 
-// inbox passes lines from the goroutine that reads to the one that commits.
-type inbox struct {
+// lineQueue passes lines from the goroutine that reads to the one that commits.
+type lineQueue struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	lines   []requestLine
@@ -63,7 +63,7 @@ type inbox struct {
 	end     error // io.EOF, a read error, or an interruption
 }
 
-func (b *inbox) fill(in io.Reader) {
+func (b *lineQueue) fill(in io.Reader) {
 	lines := input.NewLines(in, engine.MaxRequestBytes)
 	for {
 		piece, err := lines.Next()
@@ -87,7 +87,7 @@ func (b *inbox) fill(in io.Reader) {
 	}
 }
 
-func (b *inbox) close(why error) {
+func (b *lineQueue) close(why error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.end = why
@@ -95,7 +95,7 @@ func (b *inbox) close(why error) {
 }
 
 // take waits for a line or the end, and returns all the lines that are there.
-func (b *inbox) take() (lines []requestLine, end error) {
+func (b *lineQueue) take() (lines []requestLine, end error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.lines) == 0 && b.end == nil {
@@ -107,7 +107,7 @@ func (b *inbox) take() (lines []requestLine, end error) {
 }
 
 func (a *app) apply(ctx context.Context, e *engine.Engine, in io.Reader) error {
-	box := &inbox{}
+	box := &lineQueue{}
 	box.changed.L = &box.mu
 	go box.fill(in)
 	defer context.AfterFunc(ctx, func() {
@@ -148,9 +148,12 @@ func (a *app) answer(ctx context.Context, e *engine.Engine, lines []requestLine)
 		if line.err == nil {
 			result, results = results[0], results[1:]
 		}
-		if result.Err == nil {
+		switch {
+		case result.Reply.Spawn != nil: // A claimer needs to know what the task says.
+			err = writeJSON(a.out, a.withText(ctx, e, result.Reply))
+		case result.Err == nil:
 			err = writeJSON(a.out, &result.Reply)
-		} else {
+		default:
 			failure := engine.AsError(fmt.Errorf("line %d: %w", line.number, result.Err))
 			if err = writeJSON(a.out, refusal{failure, failure.RequestID, line.number}); first == nil {
 				first = failure

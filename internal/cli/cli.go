@@ -92,7 +92,8 @@ func usage(format string, args ...any) error {
 
 func (a *app) root() *cobra.Command {
 	root := a.group(a.name, "Keep tasks in a durable, checked, append-only journal",
-		a.initCommand(), a.statusCommand(), a.taskCommand(), a.applyCommand(), a.appendCommand(), a.logCommand(),
+		a.initCommand(), a.statusCommand(), a.taskCommand(), a.inboxCommand(), a.runCommand(), a.artifactCommand(),
+		a.applyCommand(), a.appendCommand(), a.logCommand(),
 		a.replayCommand(), a.verifyCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
 		a.importCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
@@ -120,6 +121,14 @@ verify`)
 	flags.StringVar(&a.actor, "actor", "", "the `name` that signs what is written (default $TASKJOURNAL_ACTOR, or your login name)")
 	flags.BoolVar(&a.json, "json", false, "print JSON: one object, or one a line for a list")
 	flags.Var(ageFlag{&a.lockTimeout}, "lock-timeout", "how long a write waits for other writers (default 30s)")
+	root.SetHelpCommand(&cobra.Command{Use: "help [COMMAND]", Short: "Help about any command", RunE: func(_ *cobra.Command, args []string) error {
+		c, rest, err := root.Find(args)
+		if err != nil || len(rest) > 0 {
+			return fmt.Errorf("there is no command %.40q", strings.Join(args, " "))
+		}
+		c.InitDefaultHelpFlag()
+		return c.Help()
+	}})
 	root.InitDefaultCompletionCmd()
 	for _, c := range root.Commands() {
 		if c.Name() == "completion" {
@@ -158,7 +167,7 @@ func showHelp(cmd *cobra.Command, _ []string) error {
 }
 
 // spec describes a command. Its arguments follow from use: a word in brackets
-// may be left out.
+// may be left out, and one with dots stands for several.
 type spec struct {
 	use, short, long, examples string
 	run                        func(ctx context.Context, args []string) error
@@ -174,7 +183,7 @@ func (a *app) command(s spec) *cobra.Command {
 		if len(args) > 0 && len(names) == 0 {
 			return fmt.Errorf("'%s' takes no argument, and got %.40q (a journal is named with --journal)", s.use, args[0])
 		}
-		if len(args) > len(names) {
+		if len(args) > len(names) && !strings.HasSuffix(s.use, "...") {
 			return fmt.Errorf("%d arguments are too many for '%s' (put text with spaces in quotes)", len(args), s.use)
 		}
 		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {

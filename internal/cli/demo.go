@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -14,11 +15,12 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var worker bool
+	var worker, stall bool
 	c := a.command(spec{
-		use: "demo", short: "Watch a journal survive a killed worker",
-		long: `In a new temporary journal, child processes work through tasks. One is killed
-with SIGKILL; the journal is then recovered and verified, and left for you to explore.`,
+		use: "demo", short: "Watch a journal survive a killed runner",
+		long: `In a new temporary journal, runner processes work through an inbox. One is killed
+with SIGKILL, and another takes its task over. The journal is then verified, and
+left for you to explore.`,
 		examples: "demo",
 		run: func(ctx context.Context, _ []string) error {
 			if !worker {
@@ -28,11 +30,12 @@ with SIGKILL; the journal is then recovered and verified, and left for you to ex
 			if err != nil {
 				return err
 			}
-			return demo.Work(ctx, e, a.actor, a.stdin, os.Stdout)
+			return demo.Work(ctx, e, stall, os.Stdout)
 		},
 	})
 	c.Flags().BoolVar(&worker, "worker", false, "be one of the demo's workers")
-	_ = c.Flags().MarkHidden("worker")
+	c.Flags().BoolVar(&stall, "stall", false, "be the one that is killed")
+	_, _ = c.Flags().MarkHidden("worker"), c.Flags().MarkHidden("stall")
 	return c
 }
 
@@ -49,8 +52,8 @@ func (a *app) demo(ctx context.Context) error {
 	if a.json {
 		story = io.Discard
 	}
-	outcome, err := demo.Run(ctx, dir, story, func(name string) *exec.Cmd {
-		return exec.CommandContext(ctx, self, "demo", "--worker", "--journal", dir, "--actor", name)
+	outcome, err := demo.Run(ctx, dir, story, func(name string, stall bool) *exec.Cmd {
+		return exec.CommandContext(ctx, self, "demo", "--worker", fmt.Sprint("--stall=", stall), "--journal", dir, "--actor", name)
 	})
 	if err != nil {
 		return err
@@ -63,7 +66,7 @@ func (a *app) demo(ctx context.Context) error {
 		program = "go run ./cmd/" + a.name
 	}
 	a.printf("\nThe journal is in %s. Explore it:\n\n  export TASKJOURNAL=%s\n", safe(dir), shellWord(dir))
-	for _, command := range []string{"task history " + outcome.TakenOver, "task list", "log --actor " + outcome.Killed, "verify"} {
+	for _, command := range []string{"task history " + outcome.TakenOver, "task trace " + outcome.TakenOver, "artifact handoff --task " + outcome.TakenOver, "verify"} {
 		a.printf("  %s %s\n", safe(program), command)
 	}
 	return nil

@@ -53,6 +53,24 @@ func describeEvent(ev engine.Event) (what, text, colour string) {
 		return what, describeParts(ev.Parts), plain
 	case projection.TypeTaskAttached:
 		return "artifact " + ev.Name, describeParts(ev.Parts), plain
+	case projection.TypeTaskClaimed:
+		return fmt.Sprintf("attempt %d claimed", ev.Attempt), ev.Claim, plain
+	case projection.TypeAttemptStarted:
+		return "attempt started", fmt.Sprintf("pid %d on %s", ev.PID, cmp.Or(ev.Host, "an unnamed host")), plain
+	case projection.TypeAttemptEnded:
+		if what = "attempt " + string(ev.Outcome); ev.ExitStatus != nil {
+			what += fmt.Sprintf(" with exit status %d", *ev.ExitStatus)
+		}
+		return what, ev.Reason, plain
+	case projection.TypeArtifactReceipt:
+		r := ev.Receipt
+		return "artifact " + r.Name, fmt.Sprintf("type %s, version %d, %s, sha256 %.12s", r.Type, r.Version, formatBytes(r.Size), r.Digest), plain
+	case projection.TypeArtifactSentinel:
+		return "run declared done", "", plain
+	case projection.TypeTaskRetried:
+		return "retried as " + ev.Other, "", plain
+	case projection.TypeTaskRewired:
+		return "now needs the retry " + ev.Other, "", plain
 	case projection.TypeTaskNoted:
 		return "note", ev.Text, plain
 	case projection.TypeFinding:

@@ -45,6 +45,32 @@ func orZero[N int | uint64](n *N) N {
 	return *n
 }
 
+// spanFlag is an ageFlag that refuses zero, which to the engine means the default.
+type spanFlag struct{ age *engine.Age }
+
+func (f spanFlag) Set(text string) error {
+	if err := f.age.UnmarshalText([]byte(text)); err != nil || *f.age > 0 {
+		return err
+	}
+	return errors.New("give more than zero")
+}
+func (spanFlag) String() string { return "" }
+func (spanFlag) Type() string   { return "duration" }
+
+// positiveFlag is a count that refuses zero, which to the engine means the default.
+type positiveFlag struct{ n *int }
+
+func (f positiveFlag) Set(text string) error {
+	var n *int
+	if err := (countFlag[int]{&n}).Set(text); err != nil || *n == 0 {
+		return errors.New("give a whole number, 1 or more")
+	}
+	*f.n = *n
+	return nil
+}
+func (positiveFlag) String() string { return "" }
+func (positiveFlag) Type() string   { return "number" }
+
 // timeFlag is a time, in UTC unless it names a zone, or an age.
 type timeFlag struct{ t *time.Time }
 

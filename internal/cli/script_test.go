@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,8 +27,17 @@ func TestScripts(t *testing.T) {
 			env.Setenv("XDG_DATA_HOME", env.WorkDir+"/data")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "blank": blank},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "blank": blank, "capture": capture},
 	})
+}
+
+// capture sets a variable to a pattern's first group in the last output: capture ID '"id":"(.*?)"'.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match for %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
 }
 
 // blank replaces one line of a file with 512 NULs: blank FILE 5.

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,6 +58,19 @@ func (a *app) printTask(t engine.Task) {
 		{"rev", strconv.FormatUint(t.Rev, 10)}, {"created", formatTime(t.CreatedAt)}, {"updated", formatTime(t.UpdatedAt)},
 	} {
 		facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
+	}
+	if w := t.Work; w != nil {
+		for _, fact := range [][2]string{
+			{"attempts", fmt.Sprintf("%d of %d used", w.Failures, w.MaxAttempts)},
+			{"needs", strings.Join(w.Needs, ", ")}, {"requires", strings.Join(w.Require, ", ")}, {"retry of", w.RetryOf}, {"retried as", w.RetriedAs},
+		} {
+			if fact[1] != "" {
+				facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
+			}
+		}
+	}
+	for _, c := range t.Attempts {
+		facts.add([]cell{{fmt.Sprint("attempt ", c.Attempt), dim}, {text: describeAttempt(&c)}})
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
 		facts.add([]cell{{"meta", dim}, {text: key + "=" + t.Metadata[key]}})

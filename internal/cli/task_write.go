@@ -12,7 +12,8 @@ import (
 
 func (a *app) taskCommand() *cobra.Command {
 	return a.group("task", "Create, change and read tasks",
-		a.taskCreate(), a.taskMove(), a.taskMessage(), a.taskShow(), a.taskList(), a.taskHistory(), a.taskWait(), a.taskPrune())
+		a.taskCreate(), a.taskMove(), a.taskMessage(), a.taskAnswer(), a.taskRetry(), a.taskWhy(), a.taskTrace(),
+		a.taskShow(), a.taskList(), a.taskHistory(), a.taskWait(), a.taskPrune())
 }
 
 // replyEvents bounds the history in a write's JSON reply, so that writing to a
@@ -27,30 +28,41 @@ type taskReply struct {
 
 // do carries out one command and prints its reply. summary says what happened.
 func (a *app) do(ctx context.Context, command engine.Command, key string, summary func(engine.Reply) string) error {
+	return a.doWith(ctx, func(e *engine.Engine) (engine.Reply, error) {
+		return e.Do(ctx, engine.Request{Command: command, Key: key})
+	}, summary)
+}
+
+// withText adds a task's text and recent history to a reply about it.
+func (a *app) withText(ctx context.Context, e *engine.Engine, reply engine.Reply) taskReply {
+	task, err := e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, Last: replyEvents})
+	if err == nil && task.LastSeq != reply.Task.LastSeq {
+		task, err = e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, At: engine.Point{Seq: reply.Seq}, Last: replyEvents})
+	}
+	if err != nil { // The command is durable, and must not seem to have failed.
+		a.warn(fmt.Errorf("the command succeeded, but the task's history could not be read: %w", err))
+	}
+	task.Task = reply.Task
+	return taskReply{reply, task}
+}
+
+func (a *app) doWith(ctx context.Context, do func(*engine.Engine) (engine.Reply, error), summary func(engine.Reply) string) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	reply, err := e.Do(ctx, engine.Request{Command: command, Key: key})
+	reply, err := do(e)
 	switch {
 	case err != nil:
 		return err
 	case a.json && reply.Task.ID != "":
-		task, err := e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, Last: replyEvents})
-		if err == nil && task.LastSeq != reply.Seq {
-			task, err = e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, At: engine.Point{Seq: reply.Seq}, Last: replyEvents})
-		}
-		if err != nil { // The command is durable, and must not seem to have failed.
-			a.warn(fmt.Errorf("the command succeeded, but the task's history could not be read: %w", err))
-		}
-		task.Task = reply.Task
-		return writeJSON(a.out, taskReply{reply, task})
+		return writeJSON(a.out, a.withText(ctx, e, reply))
 	case a.json:
 		return writeJSON(a.out, reply)
 	}
 	a.printf("%s\n", summary(reply))
 	if reply.Deduplicated {
-		a.note("this was done before, at seq %d; nothing was written", reply.Seq)
+		a.note("this was done before; nothing was written")
 	}
 	if len(reply.Masked) > 0 {
 		a.note("masked what looked like credentials (%s); see '%s config get'", strings.Join(reply.Masked, ", "), a.name)
@@ -64,6 +76,7 @@ func (a *app) taskSummary(r engine.Reply) string {
 
 func (a *app) taskCreate() *cobra.Command {
 	var create engine.CreateTask
+	backoff := engine.Age(-1)
 	var key string
 	c := a.command(spec{
 		use: "create DESCRIPTION", short: "Create a task",
@@ -73,6 +86,9 @@ task create --to builder --id t1 --key nightly-12-25 --meta project=docs - < bri
 		run: func(ctx context.Context, args []string) (err error) {
 			if create.Description, err = a.text("description", args[0], engine.MaxTextBytes); err != nil {
 				return err
+			}
+			if backoff >= 0 {
+				create.Backoff = &backoff
 			}
 			return a.do(ctx, create, key, a.taskSummary)
 		},
@@ -85,6 +101,10 @@ task create --to builder --id t1 --key nightly-12-25 --meta project=docs - < bri
 	f.StringVar(&create.State, "state", "", "the `state` to start in, if its machine has a choice")
 	f.Var(countFlag[int]{&create.Priority}, "priority", "0 is the highest (default 2)")
 	f.Var(pairsFlag{pairs: &create.Metadata}, "metadata", "such as project=docs; may be repeated, or shortened to --meta")
+	f.Var(positiveFlag{&create.Attempts}, "attempts", "how many may fail or expire (default 1, so that nothing is spawned twice)")
+	f.Var(ageFlag{&backoff}, "backoff", "the wait after a failed attempt, doubled each time (default 1s)")
+	f.StringArrayVar(&create.Needs, "needs", nil, "the `id` of a task that must complete first; may be repeated")
+	f.StringArrayVar(&create.Require, "require", nil, "a `type` of artifact that completing it needs; may be repeated")
 	writeFlags(c, &key, &create.ExpectRev)
 	_ = c.MarkFlagRequired("to")
 	return c
@@ -107,6 +127,7 @@ task move t1 failed --reason "The build server is down"`,
 		},
 	})
 	c.Flags().StringVar(&move.Reason, "reason", "", "`text` that says why; - reads standard input")
+	c.Flags().StringVar(&move.Run, "run", "", "the `id` of the run whose artifacts complete a task that requires some")
 	writeFlags(c, &key, &move.ExpectRev)
 	return c
 }

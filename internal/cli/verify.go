@@ -14,7 +14,7 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	return a.command(spec{
-		use: "verify", short: "Check every byte, the hash chain, the rules and the snapshots",
+		use: "verify", short: "Check every byte, the hash chain, the rules, the snapshots and the artifacts",
 		long: `It starts from the first record, writes nothing, and exits 5 if it finds a problem.
 A chain cannot show that a log was rewritten whole: for that, compare the head
 hash with one that you kept elsewhere.`,
@@ -52,8 +52,11 @@ func expectLargeState() {
 
 func (a *app) printReport(r engine.Report) {
 	if r.OK {
-		a.printf("%s: %s checked for form, chain and rules; %s equal to a replay\nhead: seq %d, hash %s\n",
-			a.paint(green, "ok"), plural(r.Records, "record"), plural(r.Snapshots, "snapshot"), r.Head.Seq, r.Head.Hash)
+		a.printf("%s: %s checked for form, chain and rules; %s equal to a replay", a.paint(green, "ok"), plural(r.Records, "record"), plural(r.Snapshots, "snapshot"))
+		if r.Blobs > 0 {
+			a.printf("; %s and %s match", plural(r.Blobs, "blob"), plural(r.HMACs, "HMAC"))
+		}
+		a.printf("\nhead: seq %d, hash %s\n", r.Head.Seq, r.Head.Hash)
 	} else {
 		a.printf("%s: %s; %s passed\n", a.paint(red, "FAILED"), plural(len(r.Problems), "problem"), plural(r.Records, "record"))
 	}

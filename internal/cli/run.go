@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/runner"
+)
+
+// runFlags are those of run that are no field of a Runner.
+type runFlags struct {
+	once, drain, echo     bool
+	lease, timeout, grace engine.Age
+	traceBytes            *int
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var r runner.Runner
+	var flags runFlags
+	c := a.command(spec{
+		use: "run CMD...", short: "Run a program for each of an agent's tasks",
+		long: `CMD is started with no shell. It gets the task as JSON on standard input, and
+TASKJOURNAL, TASKJOURNAL_ACTOR, TASKJOURNAL_TASK, TASKJOURNAL_CLAIM,
+TASKJOURNAL_ATTEMPT and TASKJOURNAL_OUT. Exit status 0 completes the task. Its
+output becomes the attempt's trace, and each TYPE.json or TYPE.md that it leaves in
+TASKJOURNAL_OUT an artifact.
+
+Its whole process group is ended if the task is canceled, the time is up, the claim
+is lost, or run dies. Ctrl-C takes no more tasks and waits for the running ones; a
+second one stops them. A failed task does not change run's own exit status.`,
+		examples: "run --agent builder -- ./agent.sh\nrun --agent tester --drain --jobs 4 --timeout 30m -- python3 agent.py",
+		run:      func(ctx context.Context, args []string) error { return a.run(ctx, &r, flags, args) },
+	})
+	f := c.Flags()
+	f.SetInterspersed(false)
+	f.StringVar(&r.Agent, "agent", "", "whose inbox to take from: an `agent` (required)")
+	f.BoolVar(&flags.once, "once", false, "run one task, or exit 4 if none is ready")
+	f.BoolVar(&flags.drain, "drain", false, "end when no task of the agent is ready, held, backing off, or waiting on one that is")
+	f.Var(positiveFlag{&r.Jobs}, "jobs", "how many tasks to run at a time (default 1)")
+	f.Var(spanFlag{&flags.lease}, "lease", "how soon others may take over if this process dies (default 60s)")
+	f.Var(spanFlag{&flags.timeout}, "timeout", "stop an attempt after this long (default: never)")
+	f.Var(spanFlag{&flags.grace}, "grace", "the time from SIGTERM to SIGKILL (default 10s)")
+	f.Var(countFlag[int]{&flags.traceBytes}, "trace-bytes", "how much of the output to keep, from its start and its end (default 4 MiB)")
+	f.BoolVar(&flags.echo, "echo", false, "also print the program's output on standard error, unmasked")
+	_ = c.MarkFlagRequired("agent")
+	c.MarkFlagsMutuallyExclusive("once", "drain")
+	return c
+}
+
+func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []string) (err error) {
+	// Before any claim, so that a typing mistake costs no task an attempt.
+	if _, err := exec.LookPath(args[0]); err != nil {
+		return usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
+	}
+	if a.journal, err = a.locate(ctx); err == nil {
+		a.journal, err = filepath.Abs(a.journal)
+	}
+	if err != nil {
+		return err
+	}
+	if r.Journal, err = a.open(ctx); err != nil {
+		return err
+	}
+	command := runner.Command{
+		Args: args, Grace: time.Duration(flags.grace), Warn: a.warn,
+		Env: []string{"TASKJOURNAL=" + a.journal, "TASKJOURNAL_ACTOR=" + cmp.Or(a.options().Actor, "unknown")},
+	}
+	if flags.echo {
+		command.Echo = echo{a.console}
+	}
+	r.Handler, r.Lease, r.Timeout, r.Report = command, time.Duration(flags.lease), time.Duration(flags.timeout), a.reporter()
+	if flags.traceBytes != nil {
+		r.TraceBytes = max(*flags.traceBytes, 1)
+	}
+	if flags.once {
+		r.Mode = runner.Once
+	} else if flags.drain {
+		r.Mode = runner.Drain
+	}
+
+	taking, stop := context.WithCancel(ctx)
+	defer stop()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	// A reader that has gone, as tee does at Ctrl-C, must not end the work. Ignoring
+	// the signal would pass that on to the programs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	aborted := make(chan struct{})
+	go func() {
+		<-signals
+		stop()
+		a.note("taking no more tasks, and waiting for the running ones; interrupt again to stop them")
+		<-signals
+		signal.Stop(signals) // A third one ends the process.
+		close(aborted)
+		r.Abort()
+	}()
+	err = r.Run(taking)
+	select {
+	case <-aborted:
+		return cmp.Or[error](err, &engine.Error{Code: engine.Canceled, Message: "stopped at once; the attempts that were running have failed"})
+	default:
+		return err
+	}
+}
+
+func (a *app) reporter() func(runner.Outcome) {
+	var mu sync.Mutex
+	return func(o runner.Outcome) {
+		mu.Lock()
+		defer mu.Unlock()
+		if a.json {
+			_ = writeJSON(a.out, o)
+		} else {
+			why := strings.TrimSuffix(": "+safe(o.Reason), ": ")
+			a.printf("%s %s (attempt %d %s%s)\n", safe(o.Task.ID), a.state(o.Task.State), o.Claim.Attempt, o.Claim.State, why)
+		}
+		_ = a.out.Flush() // It keeps its error for main.
+	}
+}
+
+// echo passes a program's output on, without its control codes.
+type echo struct{ *console }
+
+func (e echo) Write(p []byte) (int, error) {
+	e.stderr(func(w io.Writer) {
+		if e.json {
+			_ = writeJSON(w, map[string]map[string]string{"output": {"text": string(p)}})
+		} else {
+			fmt.Fprint(w, indented(string(p), ""))
+		}
+	})
+	return len(p), nil
+}

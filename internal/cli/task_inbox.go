@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+func (a *app) taskAnswer() *cobra.Command {
+	var answer engine.AnswerTask
+	var key string
+	c := a.command(spec{
+		use: "answer ID TEXT", short: "Answer a task's question, and make it ready again", examples: `task answer t1 "Use the main branch"`,
+		run: func(ctx context.Context, args []string) (err error) {
+			answer.ID = args[0]
+			if answer.Text, err = a.text("text", args[1], engine.MaxPartBytes); err != nil {
+				return err
+			}
+			return a.do(ctx, answer, key, a.taskSummary)
+		},
+	})
+	writeFlags(c, &key, &answer.ExpectRev)
+	return c
+}
+
+func (a *app) taskRetry() *cobra.Command {
+	var retry engine.RetryTask
+	var key string
+	c := a.command(spec{
+		use: "retry ID", short: "Make a new task in the place of one that failed or was canceled",
+		long:     "It has the same description and terms, and the tasks that needed the old one now need it.",
+		examples: "task retry t1\ntask retry t1 --new-id t1b --attempts 3",
+		run: func(ctx context.Context, args []string) error {
+			retry.ID = args[0]
+			return a.do(ctx, retry, key, a.taskSummary)
+		},
+	})
+	c.Flags().StringVar(&retry.NewID, "new-id", "", "the new task's `id` (default: a new UUID)")
+	c.Flags().Var(positiveFlag{&retry.Attempts}, "attempts", "how many it may use (default: as before)")
+	writeFlags(c, &key, &retry.ExpectRev)
+	return c
+}
+
+func (a *app) taskWhy() *cobra.Command {
+	return a.command(spec{
+		use: "why ID", short: "Say why a task is, or is not, being worked on", examples: "task why t1",
+		run: func(ctx context.Context, args []string) error {
+			e, err := a.open(ctx)
+			if err != nil {
+				return err
+			}
+			why, err := e.Why(ctx, args[0])
+			if err != nil {
+				return err
+			} else if a.json {
+				return writeJSON(a.out, why)
+			}
+			a.printf("%s %s (%s): %s\n", safe(why.Task.ID), a.state(why.Task.State), strings.ReplaceAll(string(why.Standing), "_", " "), safe(why.Reason))
+			return nil
+		},
+	})
+}
+
+func (a *app) taskTrace() *cobra.Command {
+	var attempt int
+	c := a.command(spec{
+		use: "trace ID", short: "Show the output of a task's latest attempt that has any",
+		examples: "task trace t1\ntask trace t1 --attempt 1 --json",
+		run: func(ctx context.Context, args []string) error {
+			e, err := a.open(ctx)
+			if err != nil {
+				return err
+			}
+			t, err := e.Task(ctx, engine.TaskQuery{ID: args[0]})
+			if err != nil {
+				return err
+			}
+			return a.printTrace(ctx, e, t, attempt)
+		},
+	})
+	c.Flags().Var(positiveFlag{&attempt}, "attempt", "show this attempt, counted from 1")
+	return c
+}
+
+func (a *app) printTrace(ctx context.Context, e *engine.Engine, t engine.Task, attempt int) error {
+	var claim *projection.Claim
+	for i, c := range t.Attempts {
+		if c.Attempt == attempt || attempt == 0 && (!c.Trace.IsZero() || claim == nil || claim.Trace.IsZero()) {
+			claim = &t.Attempts[i]
+		}
+	}
+	if claim == nil {
+		return &engine.Error{Code: engine.NotFound, Message: fmt.Sprintf("task %q has had %s; task why says what it waits for", t.ID, plural(len(t.Attempts), "attempt"))}
+	}
+	lines, err := e.Trace(ctx, claim.ID)
+	if err != nil {
+		return err
+	} else if a.json {
+		return writeJSONLines(a, lines)
+	}
+	if a.note("attempt %d of task %s: %s", claim.Attempt, t.ID, describeAttempt(claim)); len(lines) == 0 {
+		a.note("it has no trace: it printed nothing, is still running, or lost its runner")
+	}
+	for _, line := range lines {
+		text, whole := strings.CutSuffix(line.Text, "\n")
+		if text = indented(strings.TrimSuffix(text, "\r"), ""); line.Stream != "stdout" && line.Stream != "" {
+			text = a.paint(yellow, text)
+		}
+		if a.printf("%s", text); whole {
+			a.printf("\n")
+		}
+	}
+	if n := len(lines); n > 0 && !strings.HasSuffix(lines[n-1].Text, "\n") {
+		a.printf("\n")
+	}
+	return nil
+}
+
+func describeAttempt(c *projection.Claim) string {
+	text := fmt.Sprintf("%s, by %s", c.State, c.Runner)
+	if c.Late {
+		text += fmt.Sprintf("; a late result with exit status %d was refused", *c.ExitStatus)
+	} else if c.ExitStatus != nil {
+		text += fmt.Sprintf(", exit status %d", *c.ExitStatus)
+	}
+	return text
+}

@@ -1,0 +1,260 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+const (
+	// A handler that has ended its own attempt, as by asking for input, may take
+	// this long to return.
+	partingTime = 10 * time.Second
+	// jobEvents bounds the history that a Job carries.
+	jobEvents  = 1000
+	maxReason  = 4 << 10
+	maxRetries = 10 // of a write whose wait for the lock timed out
+)
+
+// Job is one attempt at a task.
+type Job struct {
+	// Task has the description, and the latest 1,000 events, answers included.
+	Task  engine.Task
+	Claim projection.Claim
+	// Stdout and Stderr go into the attempt's trace.
+	Stdout, Stderr io.Writer
+
+	journal Journal
+	remarks io.Writer       // the runner's own, in the trace
+	aborted context.Context //nolint:containedctx // The Runner's.
+}
+
+// do repeats a command that a paused process keeps from the lock.
+func (j *Job) do(ctx context.Context, c engine.Command) (err error) {
+	for range maxRetries {
+		if _, err = j.journal.Do(ctx, engine.Request{Command: c}); !errors.Is(err, engine.LockTimeout) {
+			break
+		}
+	}
+	return err
+}
+
+// submit outlasts a held lock as do does, if it can read the content again.
+func submit(ctx context.Context, j Journal, c engine.SubmitArtifact) (reply engine.Reply, err error) {
+	content, rewinds := c.From.(io.Seeker)
+	var start int64
+	if rewinds {
+		start, err = content.Seek(0, io.SeekCurrent)
+		rewinds = err == nil
+	}
+	for range maxRetries {
+		if reply, err = j.Do(ctx, engine.Request{Command: c}); !rewinds || !errors.Is(err, engine.LockTimeout) {
+			break
+		} else if _, err := content.Seek(start, io.SeekStart); err != nil {
+			return reply, err
+		}
+	}
+	return reply, err
+}
+
+// Submit stores an artifact of this attempt.
+func (j *Job) Submit(ctx context.Context, artifactType string, content io.Reader) (projection.Receipt, error) {
+	reply, err := submit(ctx, j.journal, engine.SubmitArtifact{Claim: j.Claim.ID, Type: artifactType, From: content})
+	if err != nil {
+		return projection.Receipt{}, err
+	}
+	return *reply.Receipt, nil
+}
+
+// Ask pauses the attempt until somebody answers. The handler should then return,
+// and its result is ignored. A later attempt finds the answer in Task.Messages.
+func (j *Job) Ask(ctx context.Context, question string) error {
+	return j.do(ctx, engine.AskInput{Claim: j.Claim.ID, Text: question})
+}
+
+// start records the process that does the work, which may be quick enough to have
+// ended the attempt itself.
+func (j *Job) start(ctx context.Context, pid int) error {
+	host, _ := os.Hostname()
+	err := j.do(ctx, engine.StartAttempt{Claim: j.Claim.ID, Process: projection.Process{Host: host, PID: pid, StartedAt: time.Now()}})
+	if errors.Is(err, engine.StaleClaim) && endedByHolder(engine.AsError(err).Claim) {
+		return nil
+	}
+	return err
+}
+
+// endedByHolder reports whether the work itself has asked or finished. A
+// release counts as a lost claim, since the task may be running elsewhere at once.
+func endedByHolder(c *projection.Claim) bool {
+	return c.State == projection.AttemptPaused || c.ExitStatus != nil && !c.Late
+}
+
+// notSpawned is a failure to begin the work, which is the runner's and not the task's.
+type notSpawned struct{ error }
+
+func (r *Runner) attempt(ctx context.Context, claimed engine.Reply) error {
+	trace := newTrace(cmp.Or(r.TraceBytes, 4<<20))
+	job := &Job{Claim: *claimed.Claim, Stdout: trace.stream("stdout"), Stderr: trace.stream("stderr"), journal: r.Journal}
+	job.remarks, job.aborted = trace.stream(runnerStream), r.aborted
+
+	work, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer context.AfterFunc(r.aborted, func() { stop(errAborted) })()
+	if r.Timeout > 0 {
+		defer time.AfterFunc(r.Timeout, func() { stop(fmt.Errorf("it ran for longer than %v", r.Timeout)) }).Stop()
+	}
+	guarding, done := context.WithCancel(ctx)
+	var guards sync.WaitGroup
+	guards.Go(func() { job.renew(guarding, stop) })
+	guards.Go(func() { job.watch(guarding, stop) })
+	defer guards.Wait()
+	defer done()
+
+	result := r.handle(work, job)
+	if cause := context.Cause(work); cause != nil && result != nil {
+		result = stopped{result, cause}
+	}
+	if _, ok := errors.AsType[notSpawned](result); ok {
+		err := job.do(ctx, engine.ReleaseClaim{Claim: job.Claim.ID, Reason: reasonOf(result)})
+		return errors.Join(result, err)
+	}
+	return r.finish(ctx, job, result, trace.lines())
+}
+
+// stopped is a handler's error after it was told to stop, and why it was.
+type stopped struct{ result, cause error }
+
+func (s stopped) Error() string { return "stopped, because " + s.cause.Error() }
+func (s stopped) Unwrap() error { return s.result }
+
+func (r *Runner) handle(ctx context.Context, job *Job) (err error) {
+	if job.Task, err = r.Journal.Task(context.WithoutCancel(ctx), engine.TaskQuery{ID: job.Claim.Task, Last: jobEvents}); err != nil {
+		return notSpawned{err}
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return r.Handler.handle(ctx, job)
+}
+
+// renew gives up only when it has failed for a whole lease, since by then
+// somebody else may hold the task.
+func (j *Job) renew(ctx context.Context, stop context.CancelCauseFunc) {
+	lease := j.Claim.Lease()
+	tick := time.NewTicker(lease / 3)
+	defer tick.Stop()
+	for renewed := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		_, err := j.journal.Do(ctx, engine.Request{Command: engine.RenewClaim{Claim: j.Claim.ID}})
+		switch {
+		case err == nil:
+			renewed = time.Now()
+		case errors.Is(err, engine.StaleClaim):
+			return
+		case time.Since(renewed) > lease && !errors.Is(err, engine.LockTimeout): // Whoever keeps us from the lock keeps others too.
+			stop(fmt.Errorf("its lease could not be renewed: %w", err))
+			return
+		}
+	}
+}
+
+// watch stops the work once its claim has ended.
+func (j *Job) watch(ctx context.Context, stop context.CancelCauseFunc) {
+	c, err := j.journal.WaitClaim(ctx, j.Claim.ID)
+	if ctx.Err() != nil {
+		return
+	} else if err != nil {
+		stop(fmt.Errorf("the journal cannot be read: %w", err))
+		return
+	}
+	if endedByHolder(&c) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(partingTime):
+		}
+	}
+	stop(fmt.Errorf("its attempt had ended as %s", c.State))
+}
+
+func reasonOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	text := err.Error()
+	return strings.ToValidUTF8(text[:min(len(text), maxReason)], "\ufffd")
+}
+
+func exitStatusOf(result error) int {
+	if exit, ok := errors.AsType[interface {
+		error
+		ExitCode() int
+	}](result); ok && exit.ExitCode() > 0 {
+		return exit.ExitCode()
+	} else if result != nil {
+		return 1
+	}
+	return 0
+}
+
+// finish gives up the reason or the trace before it gives up the result.
+func (j *Job) finish(ctx context.Context, c engine.FinishAttempt) error {
+	err := j.do(ctx, c)
+	if errors.Is(err, engine.AdmissionRefused) {
+		c.Reason = "its reason looks like it holds a credential, and was left out"
+		err = j.do(ctx, c)
+	}
+	if len(c.Trace) > 0 && (errors.Is(err, engine.Failed) || errors.Is(err, engine.UnsafeFile)) {
+		c.Trace, c.Reason = nil, strings.TrimPrefix(c.Reason+"; its trace could not be stored", "; ")
+		err = j.do(ctx, c)
+	}
+	return err
+}
+
+// finish records the result. If the work has ended the attempt itself, there is
+// only its trace to add.
+func (r *Runner) finish(ctx context.Context, job *Job, result error, trace []engine.TraceLine) error {
+	claim, err := r.Journal.Claim(ctx, job.Claim.ID)
+	if err != nil {
+		return err
+	}
+	outcome := Outcome{}
+	if !endedByHolder(&claim) {
+		outcome.Reason = reasonOf(result)
+		finish := engine.FinishAttempt{Claim: claim.ID, ExitStatus: new(exitStatusOf(result)), Reason: outcome.Reason, Trace: trace}
+		err = job.finish(ctx, finish)
+	} else if len(trace) > 0 {
+		err = job.do(ctx, engine.AttachTrace{Claim: claim.ID, Trace: trace})
+	}
+	if err != nil && !errors.Is(err, engine.StaleClaim) && !errors.Is(err, engine.ClaimConflict) {
+		return fmt.Errorf("the result of task %q could not be recorded, so its lease will lapse: %w", claim.Task, err)
+	}
+	if r.Report == nil {
+		return nil
+	}
+	if outcome.Claim, err = r.Journal.Claim(ctx, claim.ID); err == nil {
+		outcome.Task, err = r.Journal.State(ctx, claim.Task)
+	}
+	if err != nil {
+		return err
+	}
+	if outcome.Claim.State == projection.AttemptFailed && result == nil {
+		outcome.Reason = "a required artifact is missing"
+	}
+	r.Report(outcome)
+	return nil
+}

@@ -1,0 +1,146 @@
+package runner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Command is a Handler that runs a program for each attempt, with no shell.
+//
+// The program gets the task as one line of JSON on standard input, and these
+// variables: TASKJOURNAL_TASK, TASKJOURNAL_CLAIM, TASKJOURNAL_ATTEMPT, and
+// TASKJOURNAL_OUT, an empty directory that is promoted when it ends. Its output
+// becomes the trace.
+//
+// It runs in a process group of its own, all of which is ended when it exits, when
+// it must stop, or when this process dies. Windows has no such group, and there
+// only the program itself is ended, and only while this process lives.
+type Command struct {
+	Args []string // the program, and its arguments
+	Env  []string // beside this process's own
+	// Grace is the time from SIGTERM to SIGKILL. The default is 10 s.
+	Grace time.Duration
+	// Echo, if not nil, gets the output too, from any goroutine.
+	Echo io.Writer
+	// Warn, if not nil, hears of each file that could not be promoted. The trace does too.
+	Warn func(error)
+}
+
+// exitError is a status that is not 0. A signal gives 128 plus its number, as in a shell.
+type exitError struct {
+	status int
+	killed bool // by a signal
+	text   string
+}
+
+func (e exitError) Error() string { return e.text }
+func (e exitError) ExitCode() int { return e.status }
+
+func (c Command) handle(ctx context.Context, job *Job) error {
+	if len(c.Args) == 0 {
+		return notSpawned{errors.New("the command has no program")}
+	}
+	out, err := os.MkdirTemp("", "taskjournal-out-")
+	if err != nil {
+		return notSpawned{err}
+	}
+	task, err := json.Marshal(&job.Task, json.Deterministic(true))
+	if err != nil {
+		return notSpawned{errors.Join(err, os.Remove(out))}
+	}
+	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	cmd.Env = append(append(os.Environ(), c.Env...),
+		"TASKJOURNAL_TASK="+job.Task.ID, "TASKJOURNAL_CLAIM="+job.Claim.ID, fmt.Sprint("TASKJOURNAL_ATTEMPT=", job.Claim.Attempt), "TASKJOURNAL_OUT="+out)
+	cmd.Stdin = bytes.NewReader(append(task, '\n'))
+	result := c.run(ctx, job, cmd)
+	exit, _ := errors.AsType[exitError](result)
+	c.promote(context.WithoutCancel(ctx), job, out, exit.killed || result != nil && ctx.Err() != nil)
+	return result
+}
+
+// run returns when the whole group has ended.
+func (c Command) run(ctx context.Context, job *Job, cmd *exec.Cmd) error {
+	output, err := pipeOutput(cmd, job, c.Echo)
+	if err != nil {
+		return notSpawned{err}
+	}
+	defer output.finish()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	cmd.WaitDelay = time.Millisecond // For standard input, which a child of the program may hold unread.
+	group, err := startGroup(cmd)
+	if err != nil {
+		return notSpawned{fmt.Errorf("%s could not be started, and its task was released: %w", c.Args[0], err)}
+	}
+	defer group.kill()
+	output.started()
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	startErr := job.start(context.WithoutCancel(ctx), cmd.Process.Pid)
+	if startErr == nil {
+		select {
+		case <-exited:
+			return exitOf(cmd.ProcessState)
+		case <-ctx.Done():
+		}
+	}
+	group.terminate()
+	// A wrapper script dies at once, so the wait is also for whoever has its output.
+	grace, cancel := context.WithTimeout(job.aborted, cmp.Or(c.Grace, 10*time.Second))
+	defer cancel()
+	for _, gone := range []<-chan struct{}{exited, output.closed} {
+		select {
+		case <-gone:
+		case <-grace.Done():
+		}
+	}
+	group.kill()
+	<-exited
+	// Work that was cut short has not succeeded, however politely it left.
+	return cmp.Or(startErr, exitOf(cmd.ProcessState), ctx.Err())
+}
+
+// promote removes the directory only if all in it has a receipt.
+func (c Command) promote(ctx context.Context, job *Job, out string, cutShort bool) {
+	if os.Remove(out) == nil { // It was empty.
+		return
+	}
+	var failures []error
+	if claim, err := job.journal.Claim(ctx, job.Claim.ID); err == nil && !claim.Live() {
+		failures = append(failures, fmt.Errorf("its files were not promoted, because the attempt had ended as %s", claim.State))
+	} else if cutShort { // Half a file must not pass a gate, or declare the run done.
+		failures = append(failures, errors.New("its files were not promoted, because it was stopped and they may be half written"))
+	} else {
+		results, err := Promote(ctx, job.journal, out, Target{Claim: job.Claim.ID})
+		failures = append(failures, err)
+		for _, r := range results {
+			failures = append(failures, r.Err)
+		}
+	}
+	if errors.Join(failures...) == nil {
+		_ = os.RemoveAll(out)
+		return
+	}
+	for _, err := range append(failures, fmt.Errorf("the files are kept in %s", out)) {
+		if err == nil {
+			continue
+		}
+		fmt.Fprintln(job.remarks, err)
+		if c.Warn != nil {
+			c.Warn(fmt.Errorf("task %q: %w", job.Task.ID, err))
+		}
+	}
+}

@@ -1,0 +1,26 @@
+package runner
+
+import (
+	"os"
+	"os/exec"
+)
+
+// group is only the program itself.
+type group struct{ process *os.Process }
+
+func startGroup(cmd *exec.Cmd) (*group, error) {
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return &group{cmd.Process}, nil
+}
+
+func (g *group) terminate() { g.kill() }
+func (g *group) kill()      { _ = g.process.Kill() }
+
+func exitOf(state *os.ProcessState) error {
+	if !state.Success() {
+		return exitError{state.ExitCode(), false, state.String()}
+	}
+	return nil
+}

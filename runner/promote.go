@@ -1,0 +1,114 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/input"
+)
+
+// Target is whose artifacts Promote submits.
+type Target struct {
+	Claim, Run string // one of them
+	// Shared says that other runs use the directory too. A file whose content has
+	// a receipt from another run is then engine.StaleArtifact.
+	Shared bool
+}
+
+// Promoted is what became of one file.
+type Promoted struct {
+	File  string
+	Reply engine.Reply
+	Err   error
+}
+
+// Promote submits each TYPE.json and TYPE.md in a directory as an artifact that is
+// named after its file. A bad file is reported, and the rest go on. Files whose
+// names start with a dot are passed over, and none is changed.
+//
+// A JSON file is the payload, or an envelope whose "content" is an object. An
+// envelope's other members become the artifact's metadata.
+func Promote(ctx context.Context, j Journal, dir string, to Target) (results []Promoted, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		r := Promoted{File: filepath.Join(dir, entry.Name())}
+		if r.Reply, r.Err = promoteFile(ctx, j, r.File, entry.Type(), to); r.Err != nil {
+			r.Err = engine.AsError(fmt.Errorf("%s: %w", entry.Name(), r.Err))
+		}
+		results = append(results, r)
+	}
+	return results, err
+}
+
+func invalid(format string, args ...any) error {
+	return &engine.Error{Code: engine.InvalidArtifact, Message: fmt.Sprintf(format, args...)}
+}
+
+func promoteFile(ctx context.Context, j Journal, path string, mode os.FileMode, to Target) (engine.Reply, error) {
+	name := filepath.Base(path)
+	ext := strings.ToLower(filepath.Ext(name))
+	if !mode.IsRegular() || ext != ".json" && ext != ".md" {
+		return engine.Reply{}, invalid("only a regular file named TYPE.json or TYPE.md is promoted; submit anything else with artifact submit")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return engine.Reply{}, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() == 0 {
+		return engine.Reply{}, invalid("it is empty, as a redirection leaves it when its command fails")
+	}
+	c := engine.SubmitArtifact{Claim: to.Claim, Run: to.Run, Type: name[:len(name)-len(ext)], Name: name, From: f, Fresh: to.Shared}
+	if ext == ".json" {
+		if c.From, c.Metadata, err = unwrap(f); err != nil {
+			return engine.Reply{}, err
+		}
+	}
+	return submit(ctx, j, c)
+}
+
+// unwrap returns a JSON file's payload, and what an envelope has beside it.
+func unwrap(f io.Reader) (payload io.Reader, metadata map[string]string, err error) {
+	text, err := input.ReadAll(f, engine.MaxCheckedBytes)
+	if errors.Is(err, input.ErrTooLong) {
+		return nil, nil, invalid("a promoted JSON file is limited to %d MiB; submit it with artifact submit", engine.MaxCheckedBytes>>20)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if err := json.Unmarshal(text, new(jsontext.Value)); err != nil {
+		offset := int64(0)
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			offset = syntax.ByteOffset
+		}
+		return nil, nil, invalid("it is not one valid JSON value, at byte %d; fix it, or name it TYPE.md", offset)
+	}
+	var members map[string]jsontext.Value
+	if json.Unmarshal(text, &members) != nil || members["content"].Kind() != '{' {
+		return bytes.NewReader(text), nil, nil //nolint:nilerr // What is no envelope is the payload.
+	}
+	metadata = map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		var value string
+		if json.Unmarshal(members[key], &value) != nil {
+			value = string(members[key])
+		}
+		metadata[key] = value
+	}
+	delete(metadata, "content")
+	return bytes.NewReader(members["content"]), metadata, nil
+}

@@ -1,0 +1,161 @@
+// Package runner works through an agent's inbox: it claims tasks, runs a handler
+// for each, keeps the leases alive, and records the results. [Command] makes a
+// handler of any program.
+//
+// An attempt is spawned at most once. If its runner dies, the lease lapses and
+// the attempt counts, so a task that allows several attempts may repeat its side
+// effects.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Journal is what a Runner needs of an *engine.Engine.
+type Journal interface {
+	Do(ctx context.Context, req engine.Request) (engine.Reply, error)
+	AwaitClaim(ctx context.Context, req engine.Request, drain bool) (engine.Reply, error)
+	Claim(ctx context.Context, id string) (projection.Claim, error)
+	State(ctx context.Context, id string) (projection.Task, error)
+	WaitClaim(ctx context.Context, id string) (projection.Claim, error)
+	Task(ctx context.Context, q engine.TaskQuery) (engine.Task, error)
+}
+
+// Handler does the work of attempts. It is a [Func] or a [Command].
+type Handler interface {
+	// handle records the attempt's start, and does its work.
+	handle(ctx context.Context, job *Job) error
+}
+
+// Func does one attempt's work in this process, and returns nil if that succeeded. It must
+// return soon after ctx ends, which happens when the task is canceled, the claim
+// is lost, the time is up or the Runner is aborted.
+//
+// An error with an ExitCode method gives the attempt's exit status. Any other
+// error, or a panic, gives 1.
+type Func func(ctx context.Context, job *Job) error
+
+func (f Func) handle(ctx context.Context, job *Job) error {
+	if err := job.start(context.WithoutCancel(ctx), os.Getpid()); err != nil {
+		return err
+	}
+	return f(ctx, job)
+}
+
+// Mode says when Run returns by itself.
+type Mode int
+
+// The modes.
+const (
+	Forever Mode = iota
+	// Drain returns when no task of the agent is ready, held, backing off, or
+	// waiting on one that is.
+	Drain
+	// Once runs one task if one is ready, and otherwise gives engine.NothingToClaim.
+	Once
+)
+
+// Runner takes tasks for one agent. Its fields must not change once it runs.
+type Runner struct {
+	Journal Journal
+	Agent   string
+	Handler Handler
+
+	Mode    Mode
+	Jobs    int           // attempts at a time; default 1
+	Lease   time.Duration // renewed at each third of its length; default engine.DefaultLease
+	Timeout time.Duration // for one attempt; default none
+	// TraceBytes caps the output that is kept of an attempt: its start and its end.
+	// The default is 4 MiB, and the most is engine.MaxTraceBytes.
+	TraceBytes int
+	// Report, if not nil, hears how each attempt ended, from any goroutine.
+	Report func(Outcome)
+
+	once    sync.Once
+	aborted context.Context //nolint:containedctx // It is the Runner's own, and no call's.
+	abort   context.CancelCauseFunc
+}
+
+// Outcome is how an attempt ended.
+type Outcome struct {
+	Task  projection.Task  `json:"task"`
+	Claim projection.Claim `json:"claim"`
+	// Reason says why it failed or was stopped.
+	Reason string `json:"reason,omitzero"`
+}
+
+var errAborted = errors.New("its runner was told to stop at once")
+
+func (r *Runner) prepare() {
+	r.once.Do(func() { r.aborted, r.abort = context.WithCancelCause(context.Background()) })
+}
+
+// Abort makes Run stop its handlers and return. Their attempts fail, and count.
+func (r *Runner) Abort() {
+	r.prepare()
+	r.abort(errAborted)
+}
+
+// Run takes tasks until its Mode says to stop, or ctx ends. It then lets the
+// running attempts finish, and returns nil. A failed attempt is no error of Run's.
+// An error from the journal is, and stops the taking of tasks in the same way.
+func (r *Runner) Run(ctx context.Context) error {
+	if r.Journal == nil || r.Handler == nil || r.Jobs < 0 || r.Timeout < 0 || r.TraceBytes < 0 || r.TraceBytes > engine.MaxTraceBytes {
+		return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(
+			"a runner needs a journal and a handler, no negative number, and a trace of at most %d MiB", engine.MaxTraceBytes>>20)}
+	}
+	r.prepare()
+	taking, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(r.aborted, stop)()
+
+	var wg sync.WaitGroup
+	var mu sync.Mutex
+	var failure error
+	fail := func(err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		failure = errors.Join(failure, err)
+		stop()
+	}
+	for slots := make(chan struct{}, max(r.Jobs, 1)); taking.Err() == nil; {
+		slots <- struct{}{}
+		reply, err := r.claim(taking)
+		if err == nil {
+			wg.Go(func() {
+				defer func() { <-slots }()
+				if err := r.attempt(context.WithoutCancel(ctx), reply); err != nil {
+					fail(err)
+				}
+			})
+		}
+		if err != nil && !errors.Is(err, taking.Err()) && (r.Mode != Drain || !errors.Is(err, engine.NothingToClaim)) {
+			fail(err)
+		} else if err != nil || r.Mode == Once {
+			break
+		}
+	}
+	wg.Wait()
+	return failure
+}
+
+// claim outlasts a lock that another process keeps, as when that one is paused.
+func (r *Runner) claim(ctx context.Context) (reply engine.Reply, err error) {
+	req := engine.Request{Command: engine.ClaimTask{Agent: r.Agent, Lease: engine.Age(cmp.Or(r.Lease, engine.DefaultLease))}}
+	if r.Mode == Once {
+		return r.Journal.Do(ctx, req)
+	}
+	for err = engine.LockTimeout; errors.Is(err, engine.LockTimeout); {
+		reply, err = r.Journal.AwaitClaim(ctx, req, r.Mode == Drain)
+	}
+	return reply, err
+}

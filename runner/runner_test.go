@@ -1,0 +1,142 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func journalWith(t *testing.T, ids ...string) *engine.Engine {
+	t.Helper()
+	e, err := engine.Create(t.Context(), t.TempDir(), engine.Options{})
+	check(t, err)
+	t.Cleanup(func() { _ = e.Close() })
+	for _, id := range ids {
+		_, err := e.Do(t.Context(), engine.Request{Command: engine.CreateTask{ID: id, To: "b", Description: id}})
+		check(t, err)
+	}
+	return e
+}
+
+func TestJobsRunTogetherAndEachEndsInItsOwnWay(t *testing.T) {
+	want := map[string]string{"ok": "completed", "error": "failed", "panic": "failed", "ask": "input-required"}
+	e := journalWith(t, "ok", "error", "panic", "ask")
+	var together sync.WaitGroup
+	together.Add(len(want))
+	r := Runner{Journal: e, Agent: "b", Mode: Drain, Jobs: len(want), Handler: Func(func(ctx context.Context, job *Job) error {
+		together.Done()
+		together.Wait()
+		switch job.Task.Description {
+		case "error":
+			return errors.New("no")
+		case "panic":
+			panic("no")
+		case "ask":
+			return errors.Join(job.Ask(ctx, "Which?"), errors.New("ignored"))
+		}
+		return nil
+	})}
+	check(t, r.Run(t.Context()))
+	for id, state := range want {
+		if task, err := e.State(t.Context(), id); err != nil || task.State != state {
+			t.Errorf("%s is %s, want %s: %v", id, task.State, state, err)
+		}
+	}
+}
+
+func TestEndingTheContextFinishesTheRunningTaskAndTakesNoOther(t *testing.T) {
+	e := journalWith(t, "first", "second")
+	ctx, stop := context.WithCancel(t.Context())
+	r := Runner{Journal: e, Agent: "b", Handler: Func(func(work context.Context, _ *Job) error {
+		stop()
+		return work.Err()
+	})}
+	check(t, r.Run(ctx))
+	if status, err := e.Status(t.Context()); err != nil || status.Tasks["completed"] != 1 || status.Tasks["created"] != 1 {
+		t.Errorf("%v, %v", status.Tasks, err)
+	}
+}
+
+func TestAProgramThatCannotStartCostsNoAttempt(t *testing.T) {
+	e := journalWith(t, "t")
+	r := Runner{Journal: e, Agent: "b", Handler: Command{Args: []string{t.TempDir()}}}
+	err := r.Run(t.Context())
+	if why, _ := e.Why(t.Context(), "t"); err == nil || why.Standing != "ready" || why.Task.Work.Failures != 0 {
+		t.Errorf("%v, and %+v", err, why)
+	}
+}
+
+func TestATraceKeepsItsStartAndItsEndAndSplitsNoCharacter(t *testing.T) {
+	const limit = 100_000
+	trace := newTrace(limit)
+	out, long := trace.stream("stdout"), "x"+strings.Repeat("é", maxLineBytes)
+	fmt.Fprint(out, long[:7])
+	fmt.Fprintln(out, long[7:])
+	for i := range 10_000 {
+		fmt.Fprintln(out, i)
+	}
+	fmt.Fprint(out, "bad \xff end")
+	var text string
+	for _, line := range trace.lines() {
+		text += line.Text
+	}
+	if !strings.HasPrefix(text, long+"\n0\n") || !strings.HasSuffix(text, "9999\nbad \ufffd end") || !strings.Contains(text, "left out here") || len(text) > limit {
+		t.Errorf("%d bytes: %.40q … %q", len(text), text, text[len(text)-40:])
+	}
+}
+
+func TestAResultOutlivesATraceThatCannotBeStored(t *testing.T) {
+	dir := t.TempDir()
+	e, err := engine.Create(t.Context(), dir, engine.Options{})
+	check(t, err)
+	defer e.Close()
+	_, err = e.Do(t.Context(), engine.Request{Command: engine.CreateTask{ID: "t", To: "b", Description: "d"}})
+	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "blobs"), nil, 0o600)))
+	r := Runner{Journal: e, Agent: "b", Mode: Once, Handler: Func(func(_ context.Context, job *Job) error {
+		_, err := fmt.Fprintln(job.Stdout, "output")
+		return err
+	})}
+	check(t, r.Run(t.Context()))
+	if task, err := e.State(t.Context(), "t"); err != nil || task.State != "completed" {
+		t.Errorf("%+v, %v", task, err)
+	}
+}
+
+// contended reads an artifact's content, and then times out on the lock, once.
+type contended struct {
+	*engine.Engine
+	timedOut bool
+}
+
+func (c *contended) Do(ctx context.Context, req engine.Request) (engine.Reply, error) {
+	if submit, ok := req.Command.(engine.SubmitArtifact); ok && !c.timedOut {
+		_, _ = io.ReadAll(submit.From)
+		c.timedOut = true
+		return engine.Reply{}, engine.LockTimeout
+	}
+	return c.Engine.Do(ctx, req)
+}
+
+func TestPromotionOutlastsAHeldLock(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "notes.md"), []byte("notes"), 0o600))
+	results, err := Promote(t.Context(), &contended{Engine: journalWith(t)}, dir, Target{Run: "r"})
+	if err != nil || results[0].Err != nil || results[0].Reply.Receipt.Size != 5 {
+		t.Errorf("%+v, %v", results, err)
+	}
+}

@@ -1,0 +1,98 @@
+package runner
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+const (
+	maxLineBytes = 16 << 10 // a longer line takes several
+	// lineOverhead is about what a line's JSON adds. It also keeps a trace under
+	// engine.MaxTraceLines.
+	lineOverhead = 64
+	// runnerStream carries the runner's own remarks.
+	runnerStream = "runner"
+)
+
+// trace keeps the start and the end of an attempt's output, half of a limit each.
+type trace struct {
+	mu           sync.Mutex
+	half         int
+	start, end   []engine.TraceLine
+	startBytes   int
+	endBytes     int
+	droppedBytes int
+	streams      []*traceStream
+}
+
+func newTrace(limit int) *trace { return &trace{half: max(0, limit/2-lineOverhead)} }
+
+// traceStream cuts one stream into lines.
+type traceStream struct {
+	trace   *trace
+	name    string
+	partial []byte
+}
+
+func (t *trace) stream(name string) *traceStream {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := &traceStream{trace: t, name: name}
+	t.streams = append(t.streams, s)
+	return s
+}
+
+func (s *traceStream) Write(p []byte) (int, error) {
+	s.trace.mu.Lock()
+	defer s.trace.mu.Unlock()
+	text := append(s.partial, p...) //nolint:gocritic // What is left of it becomes partial below.
+	for {
+		n := bytes.IndexByte(text[:min(len(text), maxLineBytes)], '\n') + 1
+		if n == 0 && len(text) <= maxLineBytes {
+			break
+		} else if n == 0 {
+			for n = maxLineBytes; n > maxLineBytes-utf8.UTFMax && !utf8.RuneStart(text[n]); {
+				n--
+			}
+		}
+		s.trace.add(s.name, text[:n])
+		text = text[n:]
+	}
+	s.partial = append(s.partial[:0], text...)
+	return len(p), nil
+}
+
+func (t *trace) add(stream string, text []byte) {
+	line := engine.TraceLine{Time: time.Now().Truncate(time.Millisecond), Stream: stream, Text: strings.ToValidUTF8(string(text), "\ufffd")}
+	size := len(line.Text) + lineOverhead
+	if t.startBytes+size <= t.half && t.endBytes+t.droppedBytes == 0 {
+		t.start, t.startBytes = append(t.start, line), t.startBytes+size
+		return
+	}
+	for t.end, t.endBytes = append(t.end, line), t.endBytes+size; t.endBytes > t.half; t.end = t.end[1:] {
+		t.endBytes, t.droppedBytes = t.endBytes-len(t.end[0].Text)-lineOverhead, t.droppedBytes+len(t.end[0].Text)
+	}
+}
+
+func (t *trace) lines() []engine.TraceLine {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.streams {
+		if len(s.partial) > 0 {
+			t.add(s.name, s.partial)
+			s.partial = nil
+		}
+	}
+	var gap []engine.TraceLine
+	if t.droppedBytes > 0 {
+		gap = append(gap, engine.TraceLine{Stream: runnerStream, Text: fmt.Sprintf("%d bytes of output are left out here\n", t.droppedBytes)})
+	}
+	return slices.Concat(t.start, gap, t.end)
+}
