@@ -36,6 +36,9 @@ type scenario struct {
 	created    bool
 	staleAfter time.Duration // always or never, since a run must not depend on the clock
 
+	now   time.Time
+	fleet *fleet // if runners take part
+
 	preemptOdds int // one call in so many is preempted; 0 for none
 	preemptions int // under way
 	running     [3]bool
@@ -60,6 +63,7 @@ func newScenario(seed uint64, fault func(n int, op simdisk.Op) simdisk.Fate) *sc
 	s := &scenario{disk: simdisk.New(seed), random: rand.New(rand.NewPCG(seed, 2)), salts: rand.NewChaCha8([32]byte{}), acked: map[string]uint64{}}
 	s.staleAfter = []time.Duration{-1, time.Hour}[seed%2]
 	s.preemptOdds = []int{0, 200, 50}[seed%3]
+	s.now = time.Unix(1e9, 0)
 	n := 0
 	s.disk.Fault = func(op simdisk.Op) simdisk.Fate {
 		n++
@@ -77,7 +81,7 @@ func newScenario(seed uint64, fault func(n int, op simdisk.Op) simdisk.Fate) *sc
 func (s *scenario) options(p *simdisk.Process) engine.Options {
 	return engine.Options{
 		Warn:  s.warned,
-		Actor: "sim", Rand: s.salts, Clock: func() time.Time { return time.Unix(1e9, 0) },
+		Actor: "sim", Rand: s.salts, Clock: func() time.Time { return s.now },
 		Rig: &rig.Rig{
 			FS: p, Inline: true, SegmentBytes: 6000, FrameBytes: 2500, ReserveBytes: 1500, StaleAfter: s.staleAfter,
 			SnapshotEvery: 8, SnapshotAtClose: 3, MaxTail: 32, SmallLayerBytes: 700, CachedEntries: 8,
@@ -131,7 +135,10 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		s.created = true
+		if s.created = true; s.fleet != nil { // Only Open gives a place for blobs.
+			_ = log.Close()
+			return s.open(p)
+		}
 		return engine.New(context.Background(), log, dir+"/snapshots", opts)
 	}
 	return e, err
@@ -194,6 +201,9 @@ func (s *scenario) step(i int) error {
 	if s.random.IntN(5) == 0 {
 		return s.read(h.Engine)
 	}
+	if s.fleet != nil && s.random.IntN(3) > 0 {
+		return s.work(h.Engine)
+	}
 	var requests []engine.Request
 	for range 1 + s.random.IntN(4)/3 {
 		requests = append(requests, s.request())
@@ -206,7 +216,11 @@ func (s *scenario) request() engine.Request {
 	if len(s.asked) == 0 || s.random.IntN(5) > 0 {
 		key := fmt.Sprint("k", len(s.asked))
 		task := func(id string) engine.Command {
-			return engine.CreateTask{ID: id, To: "agent", Description: strings.Repeat("x", 1+s.random.IntN(300))}
+			c := engine.CreateTask{ID: id, To: "agent", Description: strings.Repeat("x", 1+s.random.IntN(300))}
+			if s.fleet != nil {
+				c.Attempts = 2
+			}
+			return c
 		}
 		s.asked = append(s.asked, engine.Request{Key: key, Command: engine.Batch{Commands: []engine.Command{task(key + "a"), task(key + "b")}}})
 	}
@@ -271,7 +285,7 @@ func (s *scenario) judge() error {
 	defer e.Close()
 	read, sound := func() error { return s.read(e) }, func() error { return verify(s, dir) }
 	s.request()
-	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return s.checkQuarantine(e) }} {
+	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return errors.Join(s.checkQuarantine(e), s.judgeFleet(e)) }} {
 		if err := check(); err != nil {
 			return fmt.Errorf("after the last power loss: %w", err)
 		}

@@ -83,6 +83,14 @@ var needed = []step{
 	{name: "publish: syncdir snapshots after rename"},
 	{name: "collect: syncdir snapshots"},
 	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 552},
+	// Artifacts.
+	{name: "Put/EnsureDir: syncdir journal", with: fateOf{"SigningKey/EnsureDir: syncdir journal": simdisk.Skip, "Take/Lock/EnsureDir: syncdir journal": simdisk.Skip}},
+	{name: "Put/WriteSynced: sync .incoming"},
+	{name: "Put: syncdir files"},
+	{name: "SigningKey/EnsureDir: syncdir journal"},
+	{name: "SigningKey/Publish/WriteSynced: sync .new"},
+	{name: "SigningKey/Publish: syncdir files"},
+	{name: "SigningKey: syncdir files", with: fateOf{"SigningKey/Publish: syncdir files": simdisk.Kill}},
 	// Backup and restore.
 	{name: "tree: syncdir files", with: fateOf{"file/Publish: syncdir files": simdisk.Skip}},
 	{name: "file/Publish/WriteSynced: sync .copying"},
@@ -136,7 +144,7 @@ func stepOf(op, previous simdisk.Op) string {
 	for frame, more := frames.Next(); more; frame, more = frames.Next() {
 		name := path.Base(frame.Function)
 		pkg, _, _ := strings.Cut(name, ".")
-		if pkg != "journal" && pkg != "snapshot" && pkg != "vfs" || strings.Contains(name, ".func") || strings.Contains(name, "-range") {
+		if pkg != "journal" && pkg != "snapshot" && pkg != "blob" && pkg != "vfs" || strings.Contains(name, ".func") || strings.Contains(name, "-range") {
 			continue
 		}
 		name = name[strings.LastIndexByte(name, '.')+1:]
@@ -145,7 +153,7 @@ func stepOf(op, previous simdisk.Op) string {
 		}
 	}
 	slices.Reverse(names)
-	file := strings.TrimLeft(path.Base(op.Path), "0123456789")
+	file, _, _ := strings.Cut(strings.TrimLeft(path.Base(op.Path), "0123456789"), "-")
 	name := strings.Join(names, "/") + ": " + op.Kind + " " + cmp.Or(aliases[file], file)
 	// These two sync one directory twice.
 	if op.Kind == "syncdir" && previous.Kind == "rename" && path.Dir(previous.Path) == op.Path && (names[0] == "populate" || names[0] == "publish") {
@@ -187,6 +195,11 @@ func findSteps(t *testing.T) map[string][]simulation {
 		s.preemptOdds = 12
 		return s.run()
 	}, 10)
+	others := maps.Clone(steps)
+	survey(func(seed uint64, fault func(int, simdisk.Op) simdisk.Fate) error {
+		return newFleetScenario(seed, fault).run()
+	}, 6)
+	maps.Copy(steps, others)
 	for name, all := range steps { // What writers do is best caught among writers.
 		if writers := all[len(operators[name]):]; len(writers) > 0 && strings.Contains(name, ": wait") {
 			steps[name] = writers[len(writers)-1:]
