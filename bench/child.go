@@ -27,6 +27,9 @@ const (
 	doOpen    = "open"    // open and read one task; with Prefix, also commit once
 	doTidy    = "tidy"    // open for writing, and close
 	doWrite   = "write"   // report ready, wait, and commit for Length
+	doWork    = "work"    // report ready, wait, and claim and finish tasks for Length
+	doClaim   = "claim"   // time the claims of so many Tasks
+	doAwait   = "await"   // report each task that it has waited for and claimed
 	doFollow  = "follow"  // report each record as it arrives
 	doReplay  = "replay"  // read the whole history
 	doHistory = "history" // read many tasks' events
@@ -199,6 +202,19 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 		}
 		a.Burst, err = drive(s, writers, time.Duration(o.Length))
 		a.Census = writers[0].done
+	case doWork:
+		q, _ := s.(queue)
+		err = tell(a)
+		_, _ = io.ReadAll(os.Stdin)
+		for start = time.Now(); err == nil && (a.Burst.Commits == 0 || time.Since(start) < time.Duration(o.Length)); a.Burst.Commits++ {
+			err = q.work()
+		}
+	case doClaim:
+		e, _ := s.(journalStore)
+		return timeClaims(e, o.Tasks, start)
+	case doAwait:
+		e, _ := s.(journalStore)
+		err = awaitClaims(e)
 	case doFollow:
 		e, _ := s.(journalStore)
 		err = e.Subscribe(context.Background(), journal.Cursor{}, func(*journal.Record, journal.Cursor) error {

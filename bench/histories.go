@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -186,12 +187,31 @@ func (b *bench) measureMemory(all histories) error {
 		}
 		peaks = append(peaks, float64(a.Count)/(1<<20))
 	}
+	streamed, err := b.measureArtifact()
+	if err != nil {
+		return err
+	}
 	// The message left a tail of one record.
 	if _, err := ask(order{Do: doMeasure, Command: []string{b.program(), "--journal", h.dir, "snapshot", "create"}}); err != nil {
 		return err
 	}
 	oneShot, verify := peaks[:len(peaks)-1], peaks[len(peaks)-1:]
 	b.addRow(compare("memory", "MiB", samples{ours: {quantile(oneShot, 1)}, "show, list, status, message": oneShot, "limit": {64}}, "limit", lower, 1),
-		compare("verify", "MiB", samples{ours: verify, "limit": {1024}}, "limit", lower, 1))
+		compare("verify", "MiB", samples{ours: verify, "limit": {1024}}, "limit", lower, 1), streamed)
 	return nil
+}
+
+// measureArtifact submits a file of 1 GiB, or at a smaller scale a smaller one.
+func (b *bench) measureArtifact() (figure, error) {
+	dir, err := b.newQueue(ours, 0, nil)
+	if err != nil {
+		return figure{}, err
+	}
+	file, size := dir+".artifact", int64(b.largest())<<30/int64(full.largest())
+	if err := errors.Join(os.WriteFile(file, nil, 0o600), os.Truncate(file, size)); err != nil {
+		return figure{}, err
+	}
+	a, err := ask(order{Do: doMeasure, Command: []string{b.program(), "--journal", dir, "artifact", "submit", "--run", "r", "--type", "t", file}})
+	peak := samples{ours: {float64(a.Count) / (1 << 20)}, "limit": {64}}
+	return compare(fmt.Sprintf("submitting %d MiB", size>>20), "MiB", peak, "limit", lower, 1), errors.Join(err, os.RemoveAll(dir))
 }

@@ -32,7 +32,7 @@ func (b *bench) measureProcesses() error {
 	}
 	for round := range b.rounds {
 		for _, e := range entrants {
-			result, err := b.driveProcesses(e, round)
+			result, err := b.driveProcesses(doWrite, e, round)
 			if err != nil {
 				return err
 			}
@@ -57,7 +57,7 @@ func (b *bench) measureProcesses() error {
 
 // driveProcesses counts the commits over the length of the slice, although a
 // starved process makes its last one later.
-func (b *bench) driveProcesses(e *entrant, round int) (total burst, err error) {
+func (b *bench) driveProcesses(do string, e *entrant, round int) (total burst, err error) {
 	var children []*child
 	defer func() {
 		for _, c := range children {
@@ -65,7 +65,7 @@ func (b *bench) driveProcesses(e *entrant, round int) (total burst, err error) {
 		}
 	}()
 	for i := range processCount {
-		c, err := spawn(order{Do: doWrite, Store: e.name, Dir: e.dir, Prefix: fmt.Sprintf("r%dp%dw", round, i), Writers: 1, Length: int64(b.slice)})
+		c, err := spawn(order{Do: do, Store: e.name, Dir: e.dir, Prefix: fmt.Sprintf("r%dp%dw", round, i), Writers: 1, Length: int64(b.slice)})
 		if err != nil {
 			return total, err
 		}
