@@ -159,6 +159,10 @@ func (d *Dir) catchUp(ctx context.Context, need uint64) (bool, error) {
 	if err != nil || end.Seq < head.Seq {
 		return false, err
 	}
+	// Our listing may date from the middle of a roll, and head have failed to follow.
+	if end.offset >= d.rig.SegmentBytes && !d.shelf.lacks(segmentName{end.Seq + 1, false}, segmentName{end.Seq + 1, true}) {
+		return false, nil
+	}
 	return true, d.show(end, head)
 }
 
@@ -230,10 +234,6 @@ func (d *Dir) reach(ctx context.Context, seq uint64) (uint64, error) {
 		return known, err
 	}
 	head, err := d.head(ctx, seq, false)
-	if err == nil && head.Seq < seq {
-		// Our listing may date from the middle of a roll, and head not yet have passed it.
-		head, err = d.head(ctx, seq, true)
-	}
 	return head.Seq, err
 }
 

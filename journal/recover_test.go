@@ -333,7 +333,7 @@ func TestAReaderThatLookedInTheMiddleOfARollFindsWhatAnotherHasSeen(t *testing.T
 	release, err := fs.TryLock(filepath.Join(dir, "seal.lock"))
 	check(t, err)
 	defer release()
-	early := open(t, dir, journal.Options{})
+	early := open(t, dir, opts)
 	fs.Fail(func(op vfstest.Op) (_ int, err error) {
 		if op.Kind == "truncate" { // The counter is raised, and the next segment is not there yet.
 			_, err = early.Head(t.Context())
@@ -348,5 +348,7 @@ func TestAReaderThatLookedInTheMiddleOfARollFindsWhatAnotherHasSeen(t *testing.T
 	_, err = tx.Append(&g)
 	check(t, err)
 	seen, err := open(t, dir, journal.Options{}).Head(t.Context())
-	check(t, errors.Join(err, journal.Cursor{Position: seen}.Check(t.Context(), early)))
+	if head, headErr := early.Head(t.Context()); errors.Join(err, headErr) != nil || head != seen {
+		t.Errorf("it finds %v, and the other %v: %v", head, seen, errors.Join(err, headErr))
+	}
 }
