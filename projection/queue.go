@@ -158,22 +158,35 @@ func updateNode(base *snapshot.Snapshot, key string, depth int, changes []member
 // readQueue returns, in order, up to limit of the members that base holds after a place.
 func readQueue(base *snapshot.Snapshot, q queue, after place, limit int) (members []member, err error) {
 	prefix := q.prefix()
+	// The leaves of one node lie side by side, with at most 255 deletions among them.
+	leaves := func(first, last []byte) error {
+		end := prefix + string(last)
+		return base.Scan(prefix+string(first), nil, func(key, value []byte) bool {
+			if string(key) > end || len(key) != len(end) {
+				return false
+			}
+			members = append(members, member{place: place(key[len(prefix):]), key: string(value)})
+			return len(members) < limit && string(key) < end
+		})
+	}
 	var descend func(at []byte, depth int)
 	descend = func(at []byte, depth int) {
 		var node []byte
-		if node, err = base.Get(prefix + string(at)); depth == len(levels)-1 {
-			members = append(members, member{place: place(at), key: string(node)})
-			return
-		}
+		node, err = base.Get(prefix + string(at))
 		for child := range slices.Chunk(node, levels[depth+1]-levels[depth]) {
 			if err != nil || len(members) == limit {
 				return
 			}
 			below := slices.Concat(at, child)
-			if len(below) != levels[depth+1] {
+			switch {
+			case len(below) != levels[depth+1]:
 				err = errForged
-			} else if order := bytes.Compare(below, after[:len(below)]); cmp.Or(order, len(after)-len(below)) > 0 {
+			case cmp.Or(bytes.Compare(below, after[:len(below)]), len(after)-len(below)) <= 0:
+			case len(below) < len(after):
 				descend(below, depth+1)
+			default:
+				err = leaves(below, slices.Concat(at, node[len(node)-1:]))
+				return
 			}
 		}
 	}

@@ -37,6 +37,10 @@ type layer struct {
 	mu      sync.RWMutex
 	kept    map[int64][]byte
 	damaged atomic.Bool
+
+	// One get at a time uses near, so that a neighbour of its key costs no read.
+	nearMu sync.Mutex
+	near   lookup
 }
 
 // DamageError reports a snapshot file that cannot be used. The Store passes
@@ -122,10 +126,24 @@ func (l *layer) mayHave(hash uint64) (bool, error) {
 	return len(page) == pageBytes && pageHas(page, hash), nil
 }
 
-// lookup is the scratch memory of one get.
+// lookup is the scratch memory of a get, with the data block that it read last.
 type lookup struct {
 	reader blockReader
 	buf    []byte
+	held   handle // of buf
+}
+
+func (s *lookup) block(l *layer, h handle, depth int) (block []byte, err error) {
+	if depth > 0 {
+		return l.block(h, depth, nil)
+	} else if h != s.held || h.Size == 0 {
+		s.held = handle{}
+		if _, err = l.block(h, 0, &s.buf); err != nil {
+			return nil, err
+		}
+		s.held = h
+	}
+	return s.buf, nil
 }
 
 var lookups = sync.Pool{New: func() any { return new(lookup) }}
@@ -137,11 +155,17 @@ func (l *layer) get(key string, hash uint64) (value []byte, found bool, err erro
 			return nil, false, err
 		}
 	}
-	scratch, _ := lookups.Get().(*lookup)
-	defer lookups.Put(scratch)
+	scratch := &l.near
+	if l.nearMu.TryLock() {
+		defer l.nearMu.Unlock()
+	} else {
+		scratch, _ = lookups.Get().(*lookup)
+		scratch.held = handle{}
+		defer lookups.Put(scratch)
+	}
 	r, h := &scratch.reader, l.Root
 	for depth := l.Depth; ; depth-- {
-		block, err := l.block(h, depth, &scratch.buf)
+		block, err := scratch.block(l, h, depth)
 		if err != nil {
 			return nil, false, err
 		}
