@@ -22,6 +22,8 @@ type step struct {
 	// with brings about the case that the step is for, or takes away a second
 	// step that would stand in for it.
 	with map[string]simdisk.Fate
+	// often is like with, for one in eight of those steps.
+	often map[string]simdisk.Fate
 	// from is a seed at or soon before one that catches it, to spare the search.
 	from uint64
 }
@@ -55,11 +57,11 @@ var needed = []step{
 	{name: "roll/cut/raiseLayout: write lock"},
 	{name: "roll/cut: truncate .jsonl"},
 	{name: "roll/flush: sync .jsonl"},
-	{name: "roll/flush: sync .jsonl", fate: simdisk.Late, from: 1331},
+	{name: "roll/flush: sync .jsonl", fate: simdisk.Late, often: fateOf{"sync/flush: sync .jsonl": simdisk.Kill}, from: 623},
 	{name: segmentName, with: fateOf{sealSync: simdisk.Fail}},
 	{name: "sealAll: wait seal.lock"},
 	{name: sealSync},
-	{name: "publish: syncdir log", with: fateOf{segmentName: simdisk.Skip}, from: 107},
+	{name: "publish: syncdir log", with: fateOf{segmentName: simdisk.Skip}, from: 113},
 	{name: "removePlain: syncdir log"},
 	{name: "removePlain: syncdir log", fate: simdisk.Late},
 	// Recovering.
@@ -82,7 +84,7 @@ var needed = []step{
 	{name: "publish: syncdir snapshots", fate: simdisk.Late},
 	{name: "publish: syncdir snapshots after rename"},
 	{name: "collect: syncdir snapshots"},
-	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 552},
+	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 153},
 	// Artifacts.
 	{name: "Put/EnsureDir: syncdir journal", with: fateOf{"SigningKey/EnsureDir: syncdir journal": simdisk.Skip, "Take/Lock/EnsureDir: syncdir journal": simdisk.Skip}},
 	{name: "Put/WriteSynced: sync .incoming"},
@@ -225,7 +227,9 @@ func (s step) schedule(seed uint64, fate simdisk.Fate) func(int, simdisk.Op) sim
 			return fate
 		} else if other, ok := s.with[name]; ok {
 			return other
-		} else if n == next {
+		} else if other, ok := s.often[name]; ok && random.IntN(8) == 0 {
+			return other
+		} else if n == next || strings.HasPrefix(op.Kind, "late ") && random.IntN(2) == 0 {
 			return simdisk.PowerLoss
 		} else if seed%4 < 2 {
 			return faults(n, op)
