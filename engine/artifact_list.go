@@ -34,12 +34,14 @@ type ArtifactQuery struct {
 	AllVersions bool
 }
 
+func (q ArtifactQuery) omits(r projection.Receipt) bool {
+	return r.Run != cmp.Or(q.Run, r.Run) || r.Type != cmp.Or(q.Type, r.Type) || r.Name != cmp.Or(q.Name, r.Name)
+}
+
 // Artifacts lists artifacts, oldest first.
 func (e *Engine) Artifacts(ctx context.Context, q ArtifactQuery) ([]Artifact, error) {
 	list, err := e.artifacts(ctx, q)
-	list = slices.DeleteFunc(list, func(a Artifact) bool {
-		return a.Run != cmp.Or(q.Run, a.Run) || a.Type != cmp.Or(q.Type, a.Type) || a.Name != cmp.Or(q.Name, a.Name)
-	})
+	list = slices.DeleteFunc(list, func(a Artifact) bool { return q.omits(a.Receipt) })
 	slices.SortFunc(list, func(a, b Artifact) int { return cmp.Compare(a.Seq, b.Seq) })
 	return list, wrap(err)
 }
@@ -50,6 +52,7 @@ func (e *Engine) artifacts(ctx context.Context, q ArtifactQuery) (list []Artifac
 	}
 	if q.Task == "" && !q.AllVersions {
 		receipts, err := e.state.Receipts(ctx, q.Run)
+		receipts = slices.DeleteFunc(receipts, q.omits)
 		for i := 0; i < len(receipts) && err == nil; i++ {
 			var a Artifact
 			a, err = e.readArtifact(ctx, receipts[i].Seq)

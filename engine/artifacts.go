@@ -63,6 +63,8 @@ func (c SubmitArtifact) content() (io.Reader, error) {
 	return nil, refuse(InvalidArgument, "an artifact has exactly one of a file, text or data as its content")
 }
 
+func (SubmitArtifact) reads() reach { return definitions }
+
 func (c SubmitArtifact) stage(ctx context.Context, e *Engine) (Command, error) {
 	if (c.Claim == "") == (c.Run == "") {
 		return nil, refuse(InvalidArgument, "an artifact belongs to a claim or to a run; give exactly one of them")

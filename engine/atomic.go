@@ -25,6 +25,15 @@ func (c Batch) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 	return c, nil
 }
 
+func (c Batch) reads() (r reach) {
+	for _, command := range c.Commands {
+		r = max(r, reads(command))
+	}
+	return r
+}
+
+func (c Batch) defines() bool { return slices.ContainsFunc(c.Commands, defines) }
+
 func (c Batch) prepare(p *preparation) (step, error) {
 	if len(c.Commands) == 0 {
 		return nil, refuse(InvalidArgument, "the batch has no commands; give at least one")

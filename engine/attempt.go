@@ -174,17 +174,10 @@ func (b *batch) endAttempt(c *projection.Claim, otherwise projection.AttemptStat
 		}
 		end.RetryAt = b.now.Add(wait)
 	}
-	if err := emitData(b, stream, projection.TypeAttemptEnded, end, reasonBody(reason)); err != nil {
+	if err := emitData(b, stream, projection.TypeAttemptEnded, end, b.item.reasonBody(reason)); err != nil {
 		return err
 	}
-	return b.settleTask(c.ID, reasonBody(why), reply)
-}
-
-func reasonBody(reason string) []byte {
-	if reason == "" {
-		return nil
-	}
-	return new(preparation).quoted(`{"reason":`, reason, `}`)
+	return b.settleTask(c.ID, b.item.reasonBody(why), reply)
 }
 
 func (c StartAttempt) prepare(p *preparation) (step, error) {
@@ -245,7 +238,7 @@ func checkQuestion(text string) error {
 
 // say returns a function that adds the actor's message to a task.
 func (p *preparation) say(text string) func(b *batch, task string) error {
-	data, body := p.quoted(`{"role":`, p.actor, `}`), p.textBody(text)
+	data, body := p.roleData(p.actor), p.textBody(text)
 	return func(b *batch, task string) error {
 		return b.emit(projection.TaskStreams+task, projection.TypeTaskMessage, data, body)
 	}

@@ -122,11 +122,11 @@ func (expiry) recall(*recollection) (Reply, error) { return Reply{}, errOtherCom
 
 // lapsed returns up to limit claims that may be expired, and else when the first will be.
 func (e *Engine) lapsed(tx *projection.Tx, now time.Time, limit int) (lapsed []*projection.Claim, next time.Time, err error) {
-	jumped := e.clockWatch.lastJump(e)
+	awake := e.clockWatch.sinceJump(e)
 	err = tx.Leases(func(c *projection.Claim) bool {
 		end := c.Expires
-		if grace := jumped.Add(c.Lease()); end.Before(grace) && !now.Before(jumped) {
-			end = grace
+		if grace := c.Lease() - awake; grace > 0 && end.Before(now.Add(grace)) {
+			end = now.Add(grace)
 		}
 		if now.Before(end) {
 			next = earliest(next, end)
@@ -149,21 +149,27 @@ func earliest(a, b time.Time) time.Time {
 // clockWatch notices when the time of day runs ahead of the time that has passed
 // for processes, as when a laptop wakes. Holders have then had no chance to renew.
 type clockWatch struct {
-	mu           sync.Mutex
-	last, jumped time.Time
+	mu    sync.Mutex
+	last  time.Time
+	awake time.Duration
 }
 
 // minJump is more than the drift that setting a clock gently causes between two looks.
 const minJump = time.Second
 
-// lastJump returns when a jump was last noticed, or the zero time.
-func (w *clockWatch) lastJump(e *Engine) time.Time {
+// sinceJump returns the time that has passed since a jump was last noticed. With
+// no jump it is longer than any lease.
+func (w *clockWatch) sinceJump(e *Engine) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := e.opts.Clock()
-	if !w.last.IsZero() && now.Round(0).Sub(w.last.Round(0))-e.rig.Elapsed(w.last, now) > minJump {
-		w.jumped = now.Round(0).Add(-time.Millisecond) // The turn that asks has read the clock already.
+	if w.last.IsZero() {
+		w.last, w.awake = now, maxLease
+	}
+	passed := max(e.rig.Elapsed(w.last, now), 0)
+	if w.awake = min(w.awake+passed, maxLease); now.Round(0).Sub(w.last.Round(0))-passed > minJump {
+		w.awake = 0
 	}
 	w.last = now
-	return w.jumped
+	return w.awake
 }

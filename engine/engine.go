@@ -84,6 +84,7 @@ type Engine struct {
 	snapshots  string
 	blobs      *blob.Store // nil unless the log is a directory
 	clockWatch clockWatch
+	schemas    schemaCache
 	state      *projection.State
 
 	policy    atomic.Pointer[policy] // the last one seen by a commit
@@ -137,7 +138,7 @@ func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options)
 	e.committer.engine, e.upkeep.engine = e, e
 	e.committer.queue.idle.L = &e.committer.queue.mu
 	e.policy.Store(defaultPolicy)
-	e.clockWatch.lastJump(e)
+	e.clockWatch.sinceJump(e)
 	return e, nil
 }
 

@@ -45,6 +45,8 @@ func (c FinishAttempt) check() error {
 	return firstError(checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
 }
 
+func (FinishAttempt) reads() reach { return definitions }
+
 func (c FinishAttempt) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 	if err = c.check(); err == nil {
 		c.trace, err = e.storeTrace(ctx, c.Trace)
@@ -81,11 +83,13 @@ func (b *batch) recordLate(c *projection.Claim, result projection.Result, reason
 	if b.key = ""; !c.Trace.IsZero() {
 		result.Trace = projection.Blob{}
 	}
-	if err := emitData(b, projection.ClaimStreams+c.ID, projection.TypeClaimLate, result, reasonBody(reason)); err != nil {
+	if err := emitData(b, projection.ClaimStreams+c.ID, projection.TypeClaimLate, result, b.item.reasonBody(reason)); err != nil {
 		return err
 	}
 	return recordedRefusal{fmt.Errorf("%w. The late result is on record, at seq %d", c.CheckLive(), b.seq())}
 }
+
+func (AttachTrace) reads() reach { return definitions }
 
 func (c AttachTrace) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 	if err = checkName("claim", c.Claim); err == nil && len(c.Trace) == 0 {

@@ -269,7 +269,8 @@ func decodeEvent(r *journal.Record) Event {
 	case projection.TypeTaskRewired:
 		ev.From, ev.To, ev.Other = "", "", data.To
 	case projection.TypeArtifactReceipt:
-		ev.Receipt = new(decodeArtifact(r, false).ArtifactReceipt)
+		ev.Receipt = new(projection.ArtifactReceipt)
+		_ = json.Unmarshal(r.Data, ev.Receipt)
 	}
 	if r.Body != nil {
 		_ = json.Unmarshal(r.Body, &ev.EventText)

@@ -143,9 +143,7 @@ func (s *importStep) apply(b *batch, did *Imported) (flaws []Flaw, err error) {
 	}
 	edge, err := m.Edge(t.State, state)
 	if err == nil { // The task may since have been claimed, or be one that requires artifacts.
-		if err = b.tx.CheckMovable(t, state); err == nil && state == statemachine.Completed && len(t.Terms().Require) > 0 {
-			err = projection.ErrGate
-		} else if projection.Damaged(err) {
+		if err = b.tx.CheckMovable(t, state, ""); projection.Damaged(err) {
 			return nil, err
 		}
 	}

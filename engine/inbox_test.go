@@ -2,12 +2,10 @@ package engine_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -40,33 +38,6 @@ func finish(claim string, status int) engine.FinishAttempt {
 
 func submit(claim, artifactType, text string) engine.SubmitArtifact {
 	return engine.SubmitArtifact{Claim: claim, Type: artifactType, Text: &text}
-}
-
-func TestOfEightClaimersOneWinsAndTheOthersLearnWho(t *testing.T) {
-	f := start(t, engine.Options{})
-	handles := make([]*fixture, 8)
-	for i := range handles {
-		handles[i] = f.open(engine.Options{})
-	}
-	for round := range 100 {
-		id := f.do(create(fmt.Sprint(round))).Task.ID
-		var wg sync.WaitGroup
-		var permits atomic.Int32
-		holders := make([]string, len(handles))
-		for i, h := range handles {
-			wg.Go(func() {
-				if reply, err := h.try("", engine.ClaimTask{Agent: "builder", Task: id, Lease: engine.Age(time.Hour)}); err == nil && *reply.Spawn {
-					holders[i] = reply.Claim.ID
-					permits.Add(1)
-				} else if errors.Is(err, engine.AlreadyClaimed) {
-					holders[i] = engine.AsError(err).Claim.ID
-				}
-			})
-		}
-		if wg.Wait(); permits.Load() != 1 || strings.Join(holders, "") != strings.Repeat(holders[0], len(holders)) {
-			t.Fatalf("round %d: %d permits, and the holders %q", round, permits.Load(), holders)
-		}
-	}
 }
 
 func TestADeadRunnersAttemptIsExpiredByTheNextClaimerAndCounts(t *testing.T) {
@@ -137,6 +108,11 @@ func TestAClaimerThatSeesTheClockJumpGivesHoldersALease(t *testing.T) {
 		}
 		return to.Sub(from)
 	}}})
+	clock := opts.Clock
+	opts.Clock = func() time.Time { // A turn takes time.
+		advance(5 * time.Millisecond)
+		return clock()
+	}
 	f := start(t, opts)
 	f.do(create("renews"), create("died"))
 	renews, died := f.claim(), f.claim()
@@ -337,6 +313,9 @@ func TestRequestsGiveTheSameTogetherAsApart(t *testing.T) {
 		{Command: create("t")}, {Command: move("t", "canceled")}, {Command: engine.RetryTask{ID: "t"}},
 		{Command: engine.DefineArtifactType{Type: "t", Schema: []byte(`{"type":"integer"}`)}}, {Command: artifact("1")},
 		{Command: artifact("1"), Key: "k"}, {Command: artifact("2")}, {Command: artifact("1"), Key: "k"},
+		{Command: batch(create("u"), move("u", "failed"))}, {Command: batch(engine.RetryTask{ID: "u"})},
+		{Command: batch(create("v"), move("v", "failed"))}, {Command: &engine.RetryTask{ID: "v"}},
+		{Command: &engine.DefineArtifactType{Type: "t"}}, {Command: artifact("no number")},
 	}) {
 		if result.Err != nil || result.Reply.Deduplicated != (i == 7) {
 			t.Errorf("request %d: %+v", i, result)

@@ -68,6 +68,17 @@ func (p *preparation) quoted(before, text, after string) []byte {
 	return slices.Clip(b)
 }
 
+// roleData returns the data of a message.
+func (p *preparation) roleData(role string) []byte { return p.quoted(`{"role":`, role, `}`) }
+
+// reasonBody returns the body that gives a screened reason, or nil for none.
+func (p *preparation) reasonBody(reason string) []byte {
+	if reason == "" {
+		return nil
+	}
+	return p.quoted(`{"reason":`, reason, `}`)
+}
+
 // textBody returns the body of a message that is one part of text.
 func (p *preparation) textBody(text string) []byte {
 	return p.quoted(`{"parts":[{"type":"text","text":`, p.text("text", text), `}]}`)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -18,19 +17,6 @@ type Command interface {
 	// prepare checks, screens and encodes all that does not depend on state.
 	// It runs in the caller's goroutine, outside every lock.
 	prepare(p *preparation) (step, error)
-}
-
-// stager is a Command with slow work to do once, before it is prepared, such as
-// storing a blob. It checks its arguments first.
-type stager interface {
-	stage(ctx context.Context, e *Engine) (Command, error)
-}
-
-func stage(ctx context.Context, e *Engine, c Command) (Command, error) {
-	if s, ok := c.(stager); ok {
-		return s.stage(ctx, e)
-	}
-	return c, nil
 }
 
 // step is a prepared command.
@@ -123,31 +109,6 @@ func (e *Engine) DoEach(ctx context.Context, reqs []Request) []Result {
 		results[i] = Result{items[i].reply, items[i].err}
 	}
 	return results
-}
-
-// together counts the items that can be staged before any of them is committed.
-// Staging reads types, settings, and the task that is to be retried.
-func together(items []item) int {
-	redefined := false
-	for i := range items {
-		_, staged := items[i].request.Command.(stager)
-		_, retry := items[i].request.Command.(RetryTask)
-		if i > 0 && (retry || staged && redefined) {
-			return i
-		}
-		redefined = redefined || redefines(items[i].request.Command)
-	}
-	return len(items)
-}
-
-func redefines(command Command) bool {
-	switch c := command.(type) {
-	case DefineArtifactType, SetConfig:
-		return true
-	case Batch:
-		return slices.ContainsFunc(c.Commands, redefines)
-	}
-	return false
 }
 
 func (e *Engine) run(ctx context.Context, j *job) {

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -32,25 +31,8 @@ func (c AnswerTask) prepare(p *preparation) (step, error) {
 	return &answerStep{c, p.say(c.Text)}, identify(p, "task.answer", c)
 }
 
-// existing returns a task that is at the expected revision.
-func (b *batch) existing(id string, rev *uint64) (*projection.Task, error) {
-	t, err := b.tx.Task(projection.TaskStreams + id)
-	if err != nil {
-		return nil, err
-	}
-	return t, b.expect(projection.TaskStreams+id, rev)
-}
-
-func (b *batch) describeTask(id string, reply *Reply) error {
-	t, err := b.tx.Task(projection.TaskStreams + id)
-	if err == nil {
-		reply.Seq, reply.Task = b.seq(), *t
-	}
-	return err
-}
-
 func (s *answerStep) run(b *batch, reply *Reply) error {
-	t, err := b.existing(s.ID, s.ExpectRev)
+	t, err := b.existing(projection.TaskStreams+s.ID, s.ExpectRev)
 	if err != nil {
 		return err
 	}
@@ -63,7 +45,7 @@ func (s *answerStep) run(b *batch, reply *Reply) error {
 		return err
 	}
 	move := projection.TaskMoved{From: t.State, To: statemachine.Working, Answered: true}
-	return firstError(emitData(b, projection.TaskStreams+s.ID, projection.TypeTaskMoved, move, nil), b.describeTask(s.ID, reply))
+	return firstError(emitData(b, projection.TaskStreams+s.ID, projection.TypeTaskMoved, move, nil), b.describeTask(projection.TaskStreams+s.ID, reply))
 }
 
 func (s *answerStep) recall(r *recollection) (Reply, error) {
@@ -90,6 +72,8 @@ type retryStep struct {
 	text []byte
 }
 
+func (RetryTask) reads() reach { return allState }
+
 func (c RetryTask) stage(ctx context.Context, e *Engine) (Command, error) {
 	if err := firstError(checkName("id", c.ID), checkOptionalName("new_id", c.NewID), checkAttempts(c.Attempts)); err != nil {
 		return nil, err
@@ -112,7 +96,7 @@ func (c RetryTask) prepare(p *preparation) (_ step, err error) {
 }
 
 func (s *retryStep) run(b *batch, reply *Reply) error {
-	old, err := b.existing(s.ID, s.ExpectRev)
+	old, err := b.existing(projection.TaskStreams+s.ID, s.ExpectRev)
 	if err == nil {
 		err = old.CheckRetry()
 	}
@@ -139,12 +123,13 @@ func (s *retryStep) run(b *batch, reply *Reply) error {
 			err = emitData(b, projection.TaskStreams+dependents[i].ID, projection.TypeTaskRewired, projection.TaskRewired{From: s.ID, To: s.NewID}, nil)
 		}
 	}
-	return firstError(err, b.describeTask(s.NewID, reply))
+	return firstError(err, b.describeTask(projection.TaskStreams+s.NewID, reply))
 }
 
 // followRetries puts the latest retry of each task in its place, since one that
 // has been retried will never complete.
 func (b *batch) followRetries(ids []string) (latest []string, err error) {
+	seen := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		for next := id; next != ""; {
 			t, err := b.tx.Task(projection.TaskStreams + next)
@@ -153,8 +138,8 @@ func (b *batch) followRetries(ids []string) (latest []string, err error) {
 			}
 			id, next = next, t.Terms().RetriedAs
 		}
-		if !slices.Contains(latest, id) {
-			latest = append(latest, id)
+		if !seen[id] {
+			latest, seen[id] = append(latest, id), true
 		}
 	}
 	return latest, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/taskjournal/taskjournal/internal/input"
+	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
 
@@ -38,6 +40,8 @@ type DefineArtifactType struct {
 	SingleShot bool    `json:"single_shot,omitzero"`
 	ExpectRev  *uint64 `json:"expect_rev,omitzero"`
 }
+
+func (DefineArtifactType) defines() bool { return true }
 
 func (c DefineArtifactType) prepare(p *preparation) (_ step, err error) {
 	data := projection.ArtifactDefined{SingleShot: c.SingleShot}
@@ -81,6 +85,35 @@ func compileSchema(text []byte) (*jsonschema.Schema, error) {
 	return schema, nil
 }
 
+// schemaCache holds compiled schemas by the seq of their definition.
+type schemaCache struct {
+	mu       sync.Mutex
+	compiled map[uint64]*jsonschema.Schema
+}
+
+const maxCachedSchemas = 64
+
+func (c *schemaCache) get(ctx context.Context, log journal.Log, seq uint64) (*jsonschema.Schema, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if schema := c.compiled[seq]; schema != nil {
+		return schema, nil
+	}
+	record, err := log.Record(ctx, seq)
+	var data projection.ArtifactDefined
+	if err == nil {
+		err = json.Unmarshal(record.Data, &data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.compiled == nil || len(c.compiled) == maxCachedSchemas {
+		c.compiled = map[uint64]*jsonschema.Schema{}
+	}
+	c.compiled[seq], err = compileSchema(data.Schema)
+	return c.compiled[seq], err
+}
+
 // validate returns a type's definition, and the content to store. If the type has
 // a schema, that is in UTF-8 with no byte order mark.
 func (e *Engine) validate(ctx context.Context, name string, content io.Reader) (definition projection.ArtifactType, _ io.Reader, err error) {
@@ -91,15 +124,7 @@ func (e *Engine) validate(ctx context.Context, name string, content io.Reader) (
 	if err != nil || !definition.HasSchema {
 		return definition, content, err
 	}
-	record, err := e.log.Record(ctx, definition.Seq)
-	var data projection.ArtifactDefined
-	if err == nil {
-		err = json.Unmarshal(record.Data, &data)
-	}
-	if err != nil {
-		return definition, nil, err
-	}
-	schema, err := compileSchema(data.Schema)
+	schema, err := e.schemas.get(ctx, e.log, definition.Seq)
 	if err != nil {
 		return definition, nil, err
 	}

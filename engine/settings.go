@@ -102,6 +102,8 @@ func (c SetConfig) check() error {
 	return refuse(InvalidArgument, "there is no setting %.40q; the settings are %s", c.Name, strings.Join(names, ", "))
 }
 
+func (SetConfig) defines() bool { return true }
+
 func (c SetConfig) prepare(p *preparation) (step, error) {
 	if err := c.check(); err != nil {
 		return nil, err

@@ -201,9 +201,7 @@ func (c MoveTask) prepare(p *preparation) (step, error) {
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMoved, c.ExpectRev)
 	w.decide, w.state, w.byRun = decideMove, c.State, c.Run
-	if c.Reason != "" {
-		w.body = p.quoted(`{"reason":`, p.text("reason", c.Reason), `}`)
-	}
+	w.body = p.reasonBody(p.text("reason", c.Reason))
 	c.State = statemachine.Fold(c.State)
 	return w, identify(p, "task.move", c)
 }
@@ -220,7 +218,7 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 		return nil, err
 	}
 	to := spell(m, w.state)
-	if err := b.tx.CheckMovable(t, to); err != nil {
+	if err := b.tx.CheckMovable(t, to, w.byRun); err != nil {
 		return nil, err
 	}
 	e, err := m.Edge(t.State, to)
@@ -252,7 +250,7 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 		return nil, err
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMessage, c.ExpectRev)
-	w.data = p.quoted(`{"role":`, c.Role, `}`)
+	w.data = p.roleData(c.Role)
 	if c.Text != "" && len(c.Parts) == 0 && p.identity == nil {
 		w.body = p.textBody(c.Text)
 		return w, nil

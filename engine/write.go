@@ -24,13 +24,30 @@ type write struct {
 
 func (w *write) isTask() bool { return strings.HasPrefix(w.stream, projection.TaskStreams) }
 
+// existing returns the task of a stream that is at the expected revision. A missing task is not a stale one.
+func (b *batch) existing(stream string, rev *uint64) (*projection.Task, error) {
+	t, err := b.tx.Task(stream)
+	if err != nil {
+		return nil, err
+	}
+	return t, b.expect(stream, rev)
+}
+
+func (b *batch) describeTask(stream string, reply *Reply) error {
+	t, err := b.tx.Task(stream)
+	if err == nil {
+		reply.Seq, reply.Task = b.seq(), *t
+	}
+	return err
+}
+
 func (w *write) run(b *batch, reply *Reply) (err error) {
 	if w.isTask() && w.recordType != projection.TypeTaskCreated {
-		if _, err := b.tx.Task(w.stream); err != nil { // A missing task is not a stale one.
-			return err
-		}
+		_, err = b.existing(w.stream, w.expectRev)
+	} else {
+		err = b.expect(w.stream, w.expectRev)
 	}
-	if err := b.expect(w.stream, w.expectRev); err != nil {
+	if err != nil {
 		return err
 	}
 	data := w.data
@@ -42,15 +59,11 @@ func (w *write) run(b *batch, reply *Reply) (err error) {
 	if err := b.emit(w.stream, w.recordType, data, w.body); err != nil {
 		return err
 	}
-	if reply.Seq = b.seq(); !w.isTask() {
-		reply.Stream, reply.Rev = w.stream, b.records[len(b.records)-1].Rev
-		return nil
+	if w.isTask() {
+		return b.describeTask(w.stream, reply)
 	}
-	task, err := b.tx.Task(w.stream)
-	if err == nil {
-		reply.Task = *task
-	}
-	return err
+	reply.Seq, reply.Stream, reply.Rev = b.seq(), w.stream, b.records[len(b.records)-1].Rev
+	return nil
 }
 
 func (w *write) recall(r *recollection) (Reply, error) {

@@ -19,12 +19,14 @@ func dependentKey(id string, i number) string {
 // linkNeeds enters a new task among the dependents of what it needs. Those must
 // exist already, so no cycle can form but a task that needs itself.
 func (tx *Tx) linkNeeds(t *Task, r *journal.Record) error {
-	for i, id := range t.Work.Needs {
+	seen := make(map[string]bool, len(t.Work.Needs))
+	for _, id := range t.Work.Needs {
 		if id == t.ID {
 			return violate(ErrCycle, "task %q cannot need itself", id)
-		} else if slices.Contains(t.Work.Needs[:i], id) {
+		} else if seen[id] {
 			return violate(ErrMalformed, "task %q is needed twice", id)
 		}
+		seen[id] = true
 		need, err := tx.Task(TaskStreams + id)
 		if err != nil {
 			return err

@@ -160,6 +160,11 @@ func readQueue(base *snapshot.Snapshot, q queue, after place, limit int) (member
 	prefix := q.prefix()
 	// The leaves of one node lie side by side, with at most 255 deletions among them.
 	leaves := func(first, last []byte) error {
+		if len(members) == limit-1 { // A scan would read every layer.
+			key, err := base.Get(prefix + string(first))
+			members = append(members, member{place: place(first), key: string(key)})
+			return err
+		}
 		end := prefix + string(last)
 		return base.Scan(prefix+string(first), nil, func(key, value []byte) bool {
 			if string(key) > end || len(key) != len(end) {

@@ -136,14 +136,12 @@ func (t *Task) noteMove(r *journal.Record, data *TaskMoved, tx *Tx) error {
 		} else if to := t.StateAfter(c.State); to != data.To {
 			return violate(ErrMalformed, "an attempt that is %s does not move its task to %s", c.State, data.To)
 		}
-	case w.Held:
-		if err := tx.CheckMovable(t, data.To); err != nil {
-			return err
-		} else if err := tx.cancelClaim(w.Claim, r); err != nil {
-			return err
+	default:
+		err := tx.CheckMovable(t, data.To, data.Run)
+		if err == nil && w.Held {
+			err = tx.cancelClaim(w.Claim, r)
 		}
-	case data.To == statemachine.Completed:
-		if err := tx.checkGate(t, data.Run); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -152,10 +150,15 @@ func (t *Task) noteMove(r *journal.Record, data *TaskMoved, tx *Tx) error {
 	return nil
 }
 
-// CheckMovable returns ErrHeld if a claim holds t, unless the move cancels or fails it.
-func (tx *Tx) CheckMovable(t *Task, to string) error {
-	if t.work().Held && to != statemachine.Canceled && to != statemachine.Failed {
+// CheckMovable holds a move by hand to the inbox's rules. A task that a claim holds
+// can only be canceled or failed, and one that is completed needs a run that has
+// its required artifacts.
+func (tx *Tx) CheckMovable(t *Task, to, run string) error {
+	switch {
+	case t.work().Held && to != statemachine.Canceled && to != statemachine.Failed:
 		return tx.heldError(t)
+	case to == statemachine.Completed && t.State == statemachine.Working && (t.Work != nil || run != ""):
+		return tx.checkGate(t, run)
 	}
 	return nil
 }
