@@ -123,10 +123,12 @@ func (s *submitStep) run(b *batch, reply *Reply) error {
 	switch {
 	case err != nil:
 		return err
+	case old == nil && len(run.Outputs) >= MaxEntries:
+		return refuse(TooLarge, "a mission's candidate has at most %d artifacts; put the rest in an archive, as a new version of one", MaxEntries)
 	case old == nil:
 	// A key must be stored, or its retry could undo a later version.
 	case old.Digest == data.Digest && (b.item.request.Key == "" || s.NoReplace) && (run.Done || !s.checked.SingleShot):
-		reply.Seq, reply.Deduplicated, reply.Receipt = b.seq(), true, new(*old)
+		reply.Seq, reply.Deduplicated, reply.Artifact = b.seq(), true, new(*old)
 		return nil
 	case s.NoReplace && old.Digest != data.Digest:
 		return refuse(ArtifactExists, "run %q has version %d of %q already, which stays; give another name, or allow replacing", data.Run, old.Version, s.Name)
@@ -144,7 +146,7 @@ func (s *submitStep) run(b *batch, reply *Reply) error {
 	if err := emitData(b, stream, projection.TypeArtifactReceipt, data, s.body); err != nil {
 		return err
 	}
-	if reply.Receipt = (&projection.Receipt{ArtifactReceipt: data, Seq: b.seq()}); s.checked.SingleShot {
+	if reply.Artifact = (&projection.Receipt{ArtifactReceipt: data, Seq: b.seq()}); s.checked.SingleShot {
 		data.HMAC = key.Sign(projection.TypeArtifactSentinel, data.Run, s.Type, data.Digest)
 		err = emitData(b, stream, projection.TypeArtifactSentinel, data.Signed, nil)
 	}
@@ -177,5 +179,5 @@ func (s *submitStep) recall(r *recollection) (Reply, error) {
 		return Reply{}, err
 	}
 	sentinel, _, err := r.nextIf(projection.TypeArtifactSentinel, func(*journal.Record) bool { return true })
-	return Reply{Seq: max(record.Seq, sentinel.Seq), Receipt: &receipt}, err
+	return Reply{Seq: max(record.Seq, sentinel.Seq), Artifact: &receipt}, err
 }

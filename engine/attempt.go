@@ -43,6 +43,9 @@ type AskInput struct {
 	Text  string `json:"text"`
 }
 
+// endingTypes are those of the records that endAttempt may write before a move.
+var endingTypes = []string{projection.TypeAttemptStarted, projection.TypeAttemptEnded}
+
 // holderStep is a command that a claim's holder gives.
 type holderStep struct {
 	claim string
@@ -67,6 +70,7 @@ func (s *holderStep) run(b *batch, reply *Reply) error {
 
 func (s *holderStep) recall(r *recollection) (Reply, error) {
 	var last journal.Record
+	var started Reply
 	for _, recordType := range s.types {
 		record, ok, err := r.nextIf(recordType, func(record *journal.Record) bool {
 			return recordType == projection.TypeTaskMessage || claimOf(record) == s.claim
@@ -76,8 +80,14 @@ func (s *holderStep) recall(r *recollection) (Reply, error) {
 		} else if ok {
 			last = record
 		}
+		if ok && recordType == projection.TypeAttemptStarted {
+			if err := r.followMission(&started); err != nil {
+				return Reply{}, err
+			}
+		}
 	}
 	reply, err := r.attemptReply(s.claim, last)
+	reply.Seq = max(reply.Seq, started.Seq)
 	if s.types[0] == projection.TypeClaimRenewed && err == nil {
 		reply.Canceled = new(reply.Claim.State == projection.AttemptCanceled)
 	}
@@ -102,9 +112,12 @@ func (r *recollection) attemptReply(id string, last journal.Record) (reply Reply
 		return reply, err
 	} else if ok {
 		last = move
+		if err := r.followMission(&reply); err != nil {
+			return reply, err
+		}
 	}
 	claim, err := r.engine.state.Claim(r.ctx, id)
-	if reply.Seq, reply.Claim = last.Seq, &claim; err != nil {
+	if reply.Seq, reply.Claim = max(reply.Seq, last.Seq), &claim; err != nil {
 		return reply, err
 	}
 	if strings.HasPrefix(last.Stream, projection.TaskStreams) {
@@ -174,6 +187,12 @@ func (b *batch) endAttempt(c *projection.Claim, otherwise projection.AttemptStat
 		}
 		end.RetryAt = b.now.Add(wait)
 	}
+	// A mission takes a result only after a start, which the result proves.
+	if terms.Mission != "" && c.State == projection.AttemptClaimed && (end.Outcome == projection.AttemptSucceeded || end.Outcome == projection.AttemptFailed) {
+		if err := emitData(b, stream, projection.TypeAttemptStarted, projection.AttemptStart{Claim: c.ID}, nil); err != nil {
+			return err
+		}
+	}
 	if err := emitData(b, stream, projection.TypeAttemptEnded, end, b.item.reasonBody(reason)); err != nil {
 		return err
 	}
@@ -222,7 +241,7 @@ func (c ReleaseClaim) prepare(p *preparation) (step, error) {
 		return nil, err
 	}
 	reason := p.text("reason", c.Reason)
-	s := &holderStep{claim: c.Claim, types: []string{projection.TypeAttemptEnded}}
+	s := &holderStep{claim: c.Claim, types: endingTypes}
 	s.do = func(b *batch, held *projection.Claim, reply *Reply) (bool, error) {
 		return true, b.endAttempt(held, projection.AttemptReleased, projection.Result{}, reason, reply)
 	}

@@ -72,6 +72,10 @@ func (e *Engine) lookOut(tx *projection.Tx, now time.Time, c ClaimTask, drain bo
 	if o.seen, o.now = tx.Position().Seq, len(lapsed) > 0; err != nil || o.now {
 		return o, err
 	}
+	missed, nextMiss, err := missedStarts(tx, now, 1)
+	if o.now, next = len(missed) > 0, earliest(next, nextMiss); err != nil || o.now {
+		return o, err
+	}
 	queued := false
 	consider := func(t *projection.Task) bool {
 		if queued, o.now = true, t.Standing(now) == projection.Ready; t.Standing(now) == projection.BackingOff {

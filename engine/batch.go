@@ -28,6 +28,7 @@ type batch struct {
 
 	item    *item
 	key     string // for the first record
+	grant   *Grant
 	time    time.Time
 	records []journal.Record
 	bodies  []byte
@@ -63,7 +64,7 @@ func (b *batch) run(it *item) (err error) {
 	b.item = it
 	defer b.forget()
 	if _, claims := it.step.(*claimStep); claims {
-		if err := b.add(expiry{}, false); err != nil {
+		if err := b.add(Expire{}, false); err != nil {
 			return err
 		}
 	}
@@ -77,7 +78,7 @@ func (b *batch) add(s step, own bool) (err error) {
 	for err = errLater; errors.Is(err, errLater); {
 		b.tx.Undo()
 		b.records, b.bodies, b.size = b.records[:0], b.bodies[:0], 0
-		if it.reply, b.key = (Reply{}), ""; own {
+		if it.reply, b.key, b.grant = (Reply{}), "", it.request.Grant; own {
 			b.key = it.request.Key
 		}
 		err = s.run(b, &it.reply)
@@ -87,13 +88,18 @@ func (b *batch) add(s step, own bool) (err error) {
 		return err
 	}
 	before := len(b.group.Bytes())
-	if err := b.group.Add(b.records); err != nil {
+	failure := b.tx.CheckWhole()
+	if failure == nil {
+		failure = b.group.Add(b.records)
+	}
+	if failure != nil {
 		b.tx.Undo()
-		return err
+		return failure
 	}
 	if it.reply.Masked = it.masked; len(b.records) > 0 {
-		b.tx.Keep(b.group.End(), len(b.group.Bytes())-before)
+		b.tx.Keep(b.records, len(b.group.Bytes())-before)
 	}
+	it.reply.detach()
 	return err
 }
 
@@ -126,7 +132,7 @@ func (b *batch) admit(it *item) error {
 // seq returns the batch's last record so far, or else the end of the log.
 func (b *batch) seq() uint64 { return b.tx.Position().Seq + uint64(len(b.records)) }
 
-// emit adds a record. body is a compact JSON object, or nil.
+// emit adds a record, and any that it dictates. body is a compact JSON object, or nil.
 func (b *batch) emit(stream, recordType string, data, body []byte) error {
 	head, err := b.tx.Stream(stream)
 	if err != nil {
@@ -150,8 +156,7 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 	}
 	b.records = append(b.records, journal.Record{
 		Seq: b.seq() + 1, Time: b.time, Stream: stream, Rev: head.Rev + 1, After: head.Seq,
-		// Only the command knows where the batch ends, and it makes the records that must follow.
-		More: true,
+		More: true, // Until the command has ended.
 		Type: recordType, Actor: b.item.request.Actor, Data: data, Body: body,
 	})
 	r := &b.records[len(b.records)-1]
@@ -161,7 +166,16 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 	if stream == projection.SettingsStream {
 		b.policy = nil
 	}
-	return b.tx.Try(r)
+	if err := b.tx.Try(r); err != nil {
+		return err
+	}
+	next, data, err := b.tx.Due()
+	if data == nil || err != nil {
+		return err
+	} else if err := b.grant.allows(next.Role); err != nil {
+		return err
+	}
+	return b.emit(next.Stream, next.Type, data, nil)
 }
 
 // emitData is emit for data that is yet to be encoded.

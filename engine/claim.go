@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -14,8 +13,6 @@ import (
 const (
 	DefaultLease = time.Minute
 	maxLease     = 7 * 24 * time.Hour
-	// maxExpired keeps one claimer's turn short. The next goes on.
-	maxExpired = 1000
 )
 
 // ClaimTask picks a task from an agent's inbox and takes it, in one step. The
@@ -104,72 +101,4 @@ func (s *claimStep) recall(r *recollection) (Reply, error) {
 	reply, err := r.attemptReply(data.Claim, record)
 	reply.Spawn = new(false)
 	return reply, err
-}
-
-// expiry is the step that comes before each claim, as a batch of its own, so
-// that it stands even if there is then nothing to claim.
-type expiry struct{}
-
-func (expiry) run(b *batch, _ *Reply) error {
-	lapsed, _, err := b.engine.lapsed(b.tx, b.now, maxExpired)
-	for i := 0; i < len(lapsed) && err == nil; i++ {
-		err = b.endAttempt(lapsed[i], projection.AttemptExpired, projection.Result{}, "its lease ran out", new(Reply))
-	}
-	return err
-}
-
-func (expiry) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }
-
-// lapsed returns up to limit claims that may be expired, and else when the first will be.
-func (e *Engine) lapsed(tx *projection.Tx, now time.Time, limit int) (lapsed []*projection.Claim, next time.Time, err error) {
-	awake := e.clockWatch.sinceJump(e)
-	err = tx.Leases(func(c *projection.Claim) bool {
-		end := c.Expires
-		if grace := c.Lease() - awake; grace > 0 && end.Before(now.Add(grace)) {
-			end = now.Add(grace)
-		}
-		if now.Before(end) {
-			next = earliest(next, end)
-		} else {
-			lapsed = append(lapsed, c)
-		}
-		return !now.Before(c.Expires) && len(lapsed) < limit
-	})
-	return lapsed, next, err
-}
-
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// clockWatch notices when the time of day runs ahead of the time that has passed
-// for processes, as when a laptop wakes. Holders have then had no chance to renew.
-type clockWatch struct {
-	mu    sync.Mutex
-	last  time.Time
-	awake time.Duration
-}
-
-// minJump is more than the drift that setting a clock gently causes between two looks.
-const minJump = time.Second
-
-// sinceJump returns the time that has passed since a jump was last noticed. With
-// no jump it is longer than any lease.
-func (w *clockWatch) sinceJump(e *Engine) time.Duration {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := e.opts.Clock()
-	if w.last.IsZero() {
-		w.last, w.awake = now, maxLease
-	}
-	passed := max(e.rig.Elapsed(w.last, now), 0)
-	if w.awake = min(w.awake+passed, maxLease); now.Round(0).Sub(w.last.Round(0))-passed > minJump {
-		w.awake = 0
-	}
-	w.last = now
-	return w.awake
 }

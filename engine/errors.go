@@ -25,6 +25,8 @@ type Error struct {
 	State   string   `json:"state,omitzero"`
 	Allowed []string `json:"allowed,omitzero"`
 	Rev     uint64   `json:"rev,omitzero"`
+	// Head is that of the mission which a refusal is about.
+	Head journal.Hash `json:"head,omitzero"`
 	// Claim is the one that holds the task, has ended, or conflicts.
 	Claim *projection.Claim `json:"claim,omitzero"`
 
@@ -75,6 +77,16 @@ const (
 	MissingArtifact     Code = "missing_artifact"
 	ArtifactExists      Code = "artifact_exists"
 	StaleArtifact       Code = "stale_artifact"
+	StaleHead           Code = "stale_head"
+	MissingAuthority    Code = "missing_authenticated_authority"
+	MissionExists       Code = "mission_exists"
+	SelfReview          Code = "self_review"
+	MissingEvidence     Code = "missing_evidence"
+	SamePacket          Code = "same_packet"
+	StaleCandidate      Code = "stale_candidate"
+	StaleStore          Code = "stale_store"
+	StaleIntent         Code = "stale_intent"
+	InboxOnly           Code = "execution_lifecycle_route_required"
 	NothingToClaim      Code = "nothing_to_claim"
 	NotFound            Code = "not_found"
 	Timeout             Code = "timeout"
@@ -111,7 +123,7 @@ var codes = []CodeInfo{
 	code(TooLarge, 2, "Input is over a limit", journal.ErrTooLarge),
 	code(UnknownState, 2, "The machine has no such state"),
 	code(NoJournal, 2, "There is no journal at the path", journal.ErrNoJournal),
-	code(IllegalTransition, 3, "The machine has no such edge"),
+	code(IllegalTransition, 3, "The machine has no such edge", projection.ErrStep),
 	code(WrongRole, 3, "The edge belongs to another role", statemachine.ErrWrongRole),
 	code(StaleRev, 3, "The stream is not at the expected revision"),
 	code(IdempotencyConflict, 3, "The key was used for another command, or by another actor"),
@@ -131,9 +143,19 @@ var codes = []CodeInfo{
 	code(MissingArtifact, 3, "The task requires an artifact that the run has no receipt for", projection.ErrGate),
 	code(ArtifactExists, 3, "The run has that artifact, and replacing it was ruled out"),
 	code(StaleArtifact, 3, "A file in a shared directory has a receipt from another run"),
+	code(StaleHead, 3, "The mission is not at the expected head"),
+	code(MissingAuthority, 3, "The request needs an authenticated actor with a role, and has none"),
+	code(MissionExists, 3, "The mission id is taken", projection.ErrMissionExists),
+	code(SelfReview, 3, "The reviewer supplied the packet, or is the agent who runs it", projection.ErrSelfReview),
+	code(MissingEvidence, 3, "The mission's step lacks its dispatch, its candidate, or a target that has moved on", projection.ErrEvidence),
+	code(SamePacket, 3, "Changes were asked for, and the packet is the same", projection.ErrSamePacket),
+	code(StaleCandidate, 3, "The digest is not that of the mission's candidate", projection.ErrStaleCandidate),
+	code(StaleStore, 3, "The target has moved on since the mission was dispatched", projection.ErrStaleStore),
+	code(StaleIntent, 3, "The digest is not that of the mission's intent as it is now", projection.ErrStaleIntent),
+	code(InboxOnly, 3, "Only the inbox records the start and the result of a dispatch", projection.ErrInboxOnly),
 	code(NothingToClaim, 4, "No task is ready for the agent"),
-	code(NotFound, 4, "There is no such task, claim, artifact, machine, record or projection",
-		projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
+	code(NotFound, 4, "There is no such task, claim, artifact, mission, target, machine, record or projection",
+		projection.ErrNoMission, projection.ErrNoTarget, projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
 	code(Timeout, 4, "A wait ran out", context.DeadlineExceeded),
 	code(Corrupt, 5, "Something durable is damaged or missing"),
 	code(Inconsistent, 5, "A stored record breaks a rule"),
@@ -156,6 +178,9 @@ func (c Code) Exit() int {
 	}
 	return 1
 }
+
+// refuses reports whether c comes from the rules.
+func (c Code) refuses() bool { return c.Exit() == IllegalTransition.Exit() }
 
 func refuse(c Code, format string, args ...any) *Error {
 	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}

@@ -10,7 +10,8 @@ import (
 
 // FinishAttempt reports how an attempt's process ended. Status 0 completes the
 // task, unless an artifact that it requires is missing. A failure uses up an
-// attempt, and the last one fails the task.
+// attempt, and the last one fails the task. A mission's dispatch succeeds only with
+// an artifact or a trace, and without one the code is MissingEvidence.
 //
 // An identical repeat does nothing, and a different one is ClaimConflict. If the
 // attempt has ended in another way, the code is StaleClaim, and the result is
@@ -38,11 +39,15 @@ type recordedRefusal struct{ error }
 
 func (r recordedRefusal) Unwrap() error { return r.error }
 
-func (c FinishAttempt) check() error {
-	if c.ExitStatus == nil || *c.ExitStatus < 0 || int64(*c.ExitStatus) > math.MaxUint32 {
+func checkExitStatus(status *int) error {
+	if status == nil || *status < 0 || int64(*status) > math.MaxUint32 {
 		return refuse(InvalidArgument, "exit_status is missing or out of range; give 0 for success, or the process's status")
 	}
-	return firstError(checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
+	return nil
+}
+
+func (c FinishAttempt) check() error {
+	return firstError(checkExitStatus(c.ExitStatus), checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
 }
 
 func (FinishAttempt) reads() reach { return definitions }
@@ -56,7 +61,7 @@ func (c FinishAttempt) stage(ctx context.Context, e *Engine) (_ Command, err err
 
 func (c FinishAttempt) prepare(p *preparation) (step, error) {
 	result, reason := projection.Result{ExitStatus: new(*c.ExitStatus), Trace: c.trace}, p.text("reason", c.Reason)
-	s := &holderStep{claim: c.Claim, types: []string{projection.TypeAttemptEnded}}
+	s := &holderStep{claim: c.Claim, types: endingTypes}
 	s.do = func(b *batch, held *projection.Claim, reply *Reply) (bool, error) {
 		if err := b.checkStored(c.trace); err != nil {
 			return false, err

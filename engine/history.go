@@ -20,6 +20,8 @@ type Task struct {
 	projection.Task
 	Description string            `json:"description"` // empty if erased
 	Metadata    map[string]string `json:"metadata,omitempty"`
+	// Packet is what a mission's dispatch carries. Description has it as text, if it fits.
+	Packet stdjson.RawMessage `json:"packet,omitzero"`
 
 	Messages  []Event `json:"messages,omitzero"`
 	History   []Event `json:"history,omitzero"` // the transitions
@@ -54,6 +56,8 @@ type Event struct {
 	projection.Process
 	projection.Result
 	Receipt *projection.ArtifactReceipt `json:"receipt,omitzero"`
+	// Mission is set on the creation of a dispatch.
+	Mission string `json:"mission,omitzero"`
 	// Other is the task that a retry has put in the place of this one, or of one that it needs.
 	Other string `json:"other,omitzero"`
 
@@ -123,7 +127,7 @@ func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
 			t.Findings = append(t.Findings, ev)
 		}
 	}
-	if t.Omitted > 0 {
+	if t.Omitted > 0 || t.Terms().Mission != "" {
 		err = e.describe(ctx, &t)
 	}
 	return t, wrap(err)
@@ -137,6 +141,9 @@ func (e *Engine) History(ctx context.Context, q TaskQuery) ([]Event, error) {
 
 // describe reads a task's description and metadata from its first record.
 func (e *Engine) describe(ctx context.Context, t *Task) error {
+	if t.Terms().Mission != "" {
+		return e.describeDispatch(ctx, t)
+	}
 	first, err := e.log.Record(ctx, t.FirstSeq)
 	if err != nil || first.Body == nil {
 		return err
@@ -252,6 +259,7 @@ func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]
 func decodeEvent(r *journal.Record) Event {
 	var data struct {
 		projection.TaskMoved
+		Mission string                  `json:"mission"`
 		Rule    string                  `json:"rule"`
 		Attempt int                     `json:"attempt"`
 		Outcome projection.AttemptState `json:"outcome"`
@@ -263,7 +271,7 @@ func decodeEvent(r *journal.Record) Event {
 	ev := Event{
 		Seq: r.Seq, Rev: r.Rev, Time: r.Time, Type: r.Type, Actor: r.Actor, Erased: r.Erased,
 		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule,
-		Claim: data.Claim, Attempt: data.Attempt, Outcome: data.Outcome, Process: data.Process, Result: data.Result, Other: data.As,
+		Claim: data.Claim, Attempt: data.Attempt, Outcome: data.Outcome, Process: data.Process, Result: data.Result, Other: data.As, Mission: data.Mission,
 	}
 	switch r.Type {
 	case projection.TypeTaskRewired:

@@ -110,8 +110,8 @@ type InboxQuery struct {
 // off, in the order of claiming; and then those that are blocked. more is set if
 // the limit left any out.
 func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (list []Why, more bool, err error) {
-	if q.Limit < 0 || q.Limit > maxPage {
-		return nil, false, refuse(InvalidArgument, "limit is %d; give 1 to %d", q.Limit, maxPage)
+	if err := checkLimit(q.Limit); err != nil {
+		return nil, false, err
 	}
 	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
 		list, more = nil, false

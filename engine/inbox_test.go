@@ -180,7 +180,7 @@ func TestEveryCommandOfTheInboxGivesItsFirstReplyAgain(t *testing.T) {
 	head := f.status().Head
 	for i, first := range all {
 		again, err := f.try(fmt.Sprint(i), first.command)
-		if err != nil || !again.Deduplicated || again.Seq != first.reply.Seq || again.Spawn != nil && *again.Spawn || !reflect.DeepEqual(again.Receipt, first.reply.Receipt) ||
+		if err != nil || !again.Deduplicated || again.Seq != first.reply.Seq || again.Spawn != nil && *again.Spawn || !reflect.DeepEqual(again.Artifact, first.reply.Artifact) ||
 			again.Task.ID != first.reply.Task.ID || (again.Claim == nil) != (first.reply.Claim == nil) {
 			t.Errorf("%T gave %+v, and now %+v, %v", first.command, first.reply, again, err)
 		}
@@ -215,7 +215,7 @@ func TestReplayRefusesAnAttemptThatBreaksARule(t *testing.T) {
 
 func TestVerifyCatchesAForgedReceiptAndAChangedBlob(t *testing.T) {
 	f := start(t, engine.Options{})
-	receipt := f.do(engine.SubmitArtifact{Run: "r", Type: "t", Text: new("content")}).Receipt
+	receipt := f.do(engine.SubmitArtifact{Run: "r", Type: "t", Text: new("content")}).Artifact
 	record, err := f.Log().Record(t.Context(), receipt.Seq)
 	check(t, err)
 	f.forge(journal.Record{Time: time.Now(), Stream: "journal/run/s", Rev: 1, Type: record.Type, Actor: "x", Data: []byte(strings.Replace(string(record.Data), `"run":"r"`, `"run":"s"`, 1))})
@@ -245,7 +245,7 @@ func TestAFullDiskLeavesNoReceiptAndTheEarlierArtifactAsItWas(t *testing.T) {
 		f.refused(engine.Failed, "k", version("second"))
 	}
 	fs.Fail(nil)
-	if reply, err := f.try("k", version("second")); err != nil || reply.Receipt.Version != 2 || reply.Deduplicated || len(f.files("blobs/*")) != 2 {
+	if reply, err := f.try("k", version("second")); err != nil || reply.Artifact.Version != 2 || reply.Deduplicated || len(f.files("blobs/*")) != 2 {
 		t.Errorf("%+v, %v, with the files %v", reply, err, f.files("blobs/*"))
 	}
 	f.sound()

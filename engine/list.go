@@ -8,12 +8,20 @@ import (
 	"strings"
 
 	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 const (
 	defaultPage = 100
 	maxPage     = 1000
 )
+
+func checkLimit(limit int) error {
+	if limit < 0 || limit > maxPage {
+		return refuse(InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
+	}
+	return nil
+}
 
 // ListQuery picks tasks. A zero field picks all.
 type ListQuery struct {
@@ -40,8 +48,8 @@ type Page struct {
 
 // Tasks lists tasks with their descriptions and metadata.
 func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
-	if q.Limit < 0 || q.Limit > maxPage {
-		return Page{}, refuse(InvalidArgument, "limit is %d; give 1 to %d, and ask for further pages", q.Limit, maxPage)
+	if err := checkLimit(q.Limit); err != nil {
+		return Page{}, err
 	}
 	page := Page{Tasks: []Task{}}
 	err := e.at(ctx, q.At, func(state *projection.State) error {
@@ -59,6 +67,7 @@ func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
 				page.Next = page.Tasks[len(page.Tasks)-1].FirstSeq
 				return false
 			}
+			t.Packet = nil
 			page.Tasks = append(page.Tasks, t)
 			return true
 		})
@@ -90,10 +99,12 @@ func (e *Engine) checkState(ctx context.Context, name string) error {
 	}
 	var known []string
 	for _, m := range machines {
-		if _, ok := m.Lookup(name); ok {
+		if m == statemachine.Mission() {
+			continue
+		} else if _, ok := m.Lookup(name); ok {
 			return nil
 		}
 		known = append(known, slices.DeleteFunc(m.States(), func(s string) bool { return slices.Contains(known, s) })...)
 	}
-	return refuse(UnknownState, "no machine has a state %.40q; the states are %s", name, strings.Join(known, ", "))
+	return refuse(UnknownState, "no machine of tasks has a state %.40q; the states are %s", name, strings.Join(known, ", "))
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/journal"
 )
 
 // RequestSchema is the value that a JSON request's schema field may have.
@@ -35,6 +37,17 @@ var actions = map[string]func(args []byte) (Command, error){
 	"inbox.ask":       decodeCommand[AskInput],
 	"inbox.finish":    decodeCommand[FinishAttempt],
 	"inbox.trace":     decodeCommand[AttachTrace],
+	"inbox.expire":    decodeCommand[Expire],
+	"mission.open":    decodeCommand[OpenMission],
+	"mission.review":  decodeCommand[ReviewMission],
+	"mission.revise":  decodeCommand[ReviseMission],
+	"mission.gate":    decodeCommand[GateMission],
+	"mission.land":    decodeCommand[LandMission],
+	"mission.rebase":  decodeCommand[RebaseMission],
+	"mission.archive": decodeCommand[ArchiveMission],
+	"mission.abort":   decodeCommand[AbortMission],
+	"mission.intent":  decodeCommand[MissionIntent],
+	"mission.bump":    decodeCommand[BumpTarget],
 	"artifact.define": decodeCommand[DefineArtifactType],
 	"artifact.submit": decodeCommand[SubmitArtifact],
 	"task.prune":      decodeCommand[Prune],
@@ -229,6 +242,8 @@ func describeType(t reflect.Type) string {
 		return "a string"
 	case t == reflect.TypeFor[time.Time]():
 		return "a time such as 2026-12-25T10:00:00Z"
+	case t == reflect.TypeFor[journal.Hash]():
+		return "a digest of 64 lower-case hex digits"
 	case t == reflect.TypeFor[[]byte]():
 		return "a string in base64"
 	case kind == reflect.Slice:

@@ -9,7 +9,9 @@ import (
 // Command is one action. The commands are
 //
 //   - for tasks: CreateTask, MoveTask, AddMessage, AttachArtifact, AnswerTask, RetryTask and Prune;
-//   - for the inbox: ClaimTask, StartAttempt, RenewClaim, ReleaseClaim, AskInput, FinishAttempt and AttachTrace;
+//   - for the inbox: ClaimTask, StartAttempt, RenewClaim, ReleaseClaim, AskInput, FinishAttempt, AttachTrace and Expire;
+//   - for missions: OpenMission, ReviewMission, ReviseMission, GateMission, MissionIntent, LandMission,
+//     RebaseMission, ArchiveMission, AbortMission and BumpTarget;
 //   - for artifacts: DefineArtifactType and SubmitArtifact;
 //   - Append, DefineMachine, SetConfig and ImportEvent;
 //   - and Batch, which makes several of them atomic.
@@ -37,6 +39,9 @@ type Request struct {
 	Key string
 	// Actor defaults to the Engine's.
 	Actor string
+	// Grant, if not nil, limits the edges that the actor may take, and the actor must
+	// be named. Otherwise a command takes its edge's role.
+	Grant *Grant
 	// ID is echoed in the reply or the error, and not stored.
 	ID string
 }
@@ -64,11 +69,28 @@ type Reply struct {
 	Spawn *bool `json:"spawn,omitzero"`
 	// Canceled is set by RenewClaim. If it is true, the work must stop.
 	Canceled *bool               `json:"canceled,omitzero"`
-	Receipt  *projection.Receipt `json:"receipt,omitzero"`
+	Artifact *projection.Receipt `json:"artifact,omitzero"` // its receipt
+	Expired  *int                `json:"expired,omitzero"`  // how many attempts and dispatches
+
+	// Mission is the mission as a command of missions left it.
+	Mission      *projection.Mission `json:"mission,omitzero"`
+	Intent       *projection.Intent  `json:"intent,omitzero"`
+	Receipt      *projection.Landing `json:"receipt,omitzero"`
+	StoreVersion uint64              `json:"store_version,omitzero"` // after a BumpTarget
 
 	Pruned   *Pruned   `json:"pruned,omitzero"`
 	Imported *Imported `json:"imported,omitzero"`
 	Replies  []Reply   `json:"replies,omitzero"` // of a Batch, in order
+}
+
+// detach gives a reply missions of its own, once its batch has given them their heads.
+func (r *Reply) detach() {
+	if r.Mission != nil {
+		r.Mission = new(*r.Mission)
+	}
+	for i := range r.Replies {
+		r.Replies[i].detach()
+	}
 }
 
 // Result is the outcome of one request among several.
@@ -115,7 +137,9 @@ func (e *Engine) run(ctx context.Context, j *job) {
 	valid := false
 	for i := range j.items {
 		it := &j.items[i]
-		if it.request.Actor == "" {
+		if it.invalid = it.request.checkGrant(); it.invalid != nil {
+			continue
+		} else if it.request.Actor == "" {
 			it.request.Actor = e.opts.Actor
 		}
 		if it.request.Command, it.invalid = stage(ctx, e, it.request.Command); it.invalid == nil {

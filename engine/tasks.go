@@ -206,8 +206,7 @@ func (c MoveTask) prepare(p *preparation) (step, error) {
 	return w, identify(p, "task.move", c)
 }
 
-// decideMove finds the edge from a task's current state. On one machine, file
-// permissions are the boundary, so a command takes its edge's role.
+// decideMove finds the edge from a task's current state.
 func decideMove(w *write, b *batch) ([]byte, error) {
 	t, err := b.tx.Task(w.stream)
 	if err != nil {
@@ -221,7 +220,7 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 	if err := b.tx.CheckMovable(t, to, w.byRun); err != nil {
 		return nil, err
 	}
-	e, err := m.Edge(t.State, to)
+	e, err := b.grant.edge(m, t.State, to)
 	if err != nil {
 		return nil, fmt.Errorf("task %q: %w", t.ID, err)
 	}

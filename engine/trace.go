@@ -93,12 +93,20 @@ func (p *policy) maskTrace(lines []TraceLine) (masked []TraceLine) {
 
 // Trace returns the output of the attempt that a claim names. It is empty if
 // none was reported, as when the runner was killed.
-func (e *Engine) Trace(ctx context.Context, claim string) (lines []TraceLine, err error) {
+func (e *Engine) Trace(ctx context.Context, claim string) ([]TraceLine, error) {
 	c, err := e.Claim(ctx, claim)
-	if err != nil || c.Trace.IsZero() {
+	if err != nil {
 		return nil, err
 	}
-	content, err := e.OpenBlob(ctx, c.Trace)
+	return e.ReadTrace(ctx, c.Trace)
+}
+
+// ReadTrace returns the trace that a record names, such as that of a gate's check.
+func (e *Engine) ReadTrace(ctx context.Context, trace projection.Blob) (lines []TraceLine, err error) {
+	if trace.IsZero() {
+		return nil, nil
+	}
+	content, err := e.OpenBlob(ctx, trace)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,10 @@ func (a *blobAudit) see(r *journal.Record) {
 		var data projection.Result
 		_ = json.Unmarshal(r.Data, &data)
 		a.checkBlob(r, data.Trace)
+	case projection.TypeMissionMoved:
+		var data projection.MissionMoved
+		_ = json.Unmarshal(r.Data, &data)
+		a.checkBlob(r, data.Evidence.Check.Trace)
 	}
 }
 

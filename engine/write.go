@@ -74,8 +74,11 @@ func (w *write) recall(r *recollection) (Reply, error) {
 	if !w.isTask() {
 		return Reply{Seq: record.Seq, Stream: record.Stream, Rev: record.Rev}, nil
 	}
-	task, err := r.engine.taskAfter(r.ctx, record)
-	return Reply{Seq: record.Seq, Task: task}, err
+	reply := Reply{Seq: record.Seq}
+	if reply.Task, err = r.engine.taskAfter(r.ctx, record); err == nil && w.recordType == projection.TypeTaskMoved {
+		err = r.followMission(&reply)
+	}
+	return reply, err
 }
 
 // encodings remembers data as JSON, since most records repeat another's.

@@ -73,7 +73,7 @@ func (s *scenario) report(e *engine.Engine, claim string) error {
 	if err != nil {
 		return err
 	}
-	s.fleet.receipts[reply.Receipt.Blob()] = text
+	s.fleet.receipts[reply.Artifact.Blob()] = text
 	finish := engine.FinishAttempt{Claim: claim, ExitStatus: new(s.random.IntN(2)), Trace: []engine.TraceLine{{Text: claim}}}
 	if _, err = e.Do(ctx, engine.Request{Command: finish}); err == nil {
 		s.fleet.finished = append(s.fleet.finished, claim)

@@ -39,6 +39,8 @@ type scenario struct {
 	now   time.Time
 	fleet *fleet // if runners take part
 
+	campaign *campaign // if missions do
+
 	preemptOdds int // one call in so many is preempted; 0 for none
 	preemptions int // under way
 	running     [3]bool
@@ -135,7 +137,7 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if s.created = true; s.fleet != nil { // Only Open gives a place for blobs.
+		if s.created = true; s.fleet != nil || s.campaign != nil { // Only Open gives a place for blobs.
 			_ = log.Close()
 			return s.open(p)
 		}
@@ -203,6 +205,9 @@ func (s *scenario) step(i int) error {
 	}
 	if s.fleet != nil && s.random.IntN(3) > 0 {
 		return s.work(h.Engine)
+	}
+	if s.campaign != nil && s.random.IntN(8) > 0 {
+		return s.drive(h.Engine)
 	}
 	var requests []engine.Request
 	for range 1 + s.random.IntN(4)/3 {
@@ -285,7 +290,7 @@ func (s *scenario) judge() error {
 	defer e.Close()
 	read, sound := func() error { return s.read(e) }, func() error { return verify(s, dir) }
 	s.request()
-	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return errors.Join(s.checkQuarantine(e), s.judgeFleet(e)) }} {
+	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return errors.Join(s.checkQuarantine(e), s.judgeFleet(e), s.judgeMissions(e)) }} {
 		if err := check(); err != nil {
 			return fmt.Errorf("after the last power loss: %w", err)
 		}

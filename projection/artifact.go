@@ -74,11 +74,25 @@ func (tx *Tx) foldArtifactType(r *journal.Record) error {
 type Run struct {
 	Types []string // that it has receipts for, sorted
 	Done  bool     // it has a sentinel
+	// Outputs are kept only for an attempt at a dispatch, whose candidate they become.
+	Outputs []Output
 }
 
-func (r Run) appendTo(b []byte) []byte { return appendBool(appendStrings(b, r.Types), r.Done) }
+func (r Run) appendTo(b []byte) []byte {
+	b = appendUint(appendBool(appendStrings(b, r.Types), r.Done), uint64(len(r.Outputs)))
+	for _, o := range r.Outputs {
+		b = o.appendTo(appendString(appendString(b, o.Type), o.Name))
+	}
+	return b
+}
 
-func decodeRun(_ string, d *decoder) value { return Run{Types: d.strings(), Done: d.bool()} }
+func decodeRun(_ string, d *decoder) value {
+	r := Run{Types: d.strings(), Done: d.bool()}
+	for n := d.uint(); n > 0 && !d.bad; n-- {
+		r.Outputs = append(r.Outputs, Output{d.string(), d.string(), d.blob()})
+	}
+	return r
+}
 
 // Run returns a run, which is zero if it has submitted nothing.
 func (tx *Tx) Run(id string) (Run, error) {
@@ -188,12 +202,17 @@ func (tx *Tx) foldArtifact(t *Task, r *journal.Record) error {
 	if old == nil {
 		old = &Receipt{}
 	}
-	if data.Version != old.Version+1 || data.Size < 0 || data.Name == "" || definition.SingleShot && !r.More {
-		return violate(ErrMalformed, "a receipt has a name, a size and the next version, and for a single-shot type is followed by its sentinel")
+	if data.Version != old.Version+1 || data.Size < 0 || data.Name == "" {
+		return violate(ErrMalformed, "a receipt has a name, a size and the next version")
 	}
 	if i, has := slices.BinarySearch(run.Types, data.Type); !has {
 		run.Types = slices.Insert(slices.Clone(run.Types), i, data.Type)
-		tx.core.put(runKeys+data.Run, r.Seq, run)
+	}
+	if t != nil && t.work().Mission != "" {
+		run.Outputs = withOutput(run.Outputs, Output{data.Type, data.Name, data.Blob()})
+	}
+	if tx.core.put(runKeys+data.Run, r.Seq, run); definition.SingleShot {
+		tx.due = Sequel{Stream: r.Stream, Type: TypeArtifactSentinel}
 	}
 	tx.receipt = &Receipt{data, r.Seq}
 	tx.core.put(receiptKey(data.Run, data.Type, data.Name), r.Seq, tx.receipt)

@@ -34,7 +34,8 @@ func (t *Task) noteClaim(r *journal.Record, tx *Tx) error {
 	}
 	w := t.edit()
 	w.Attempts, w.Claim, w.Held, w.NotBefore = data.Attempt, data.Claim, true, time.Time{}
-	return t.checkMoveFollows(AttemptClaimed, r)
+	t.callForMove(AttemptClaimed, r, tx)
+	return nil
 }
 
 func (tx *Tx) addClaim(t *Task, data TaskClaimed, r *journal.Record) error {
@@ -60,12 +61,11 @@ func (tx *Tx) addClaim(t *Task, data TaskClaimed, r *journal.Record) error {
 	return nil
 }
 
-// checkMoveFollows keeps an attempt and its task from disagreeing after a batch.
-func (t *Task) checkMoveFollows(attempt AttemptState, r *journal.Record) error {
-	if to := t.StateAfter(attempt); to != t.State && !r.More {
-		return violate(ErrMalformed, "its batch must go on to move task %q to %s", t.ID, to)
+// callForMove keeps an attempt and its task from disagreeing after a batch.
+func (t *Task) callForMove(attempt AttemptState, r *journal.Record, tx *Tx) {
+	if tx != nil && t.StateAfter(attempt) != t.State {
+		tx.due = Sequel{Stream: r.Stream, Type: TypeTaskMoved}
 	}
-	return nil
 }
 
 func (t *Task) noteStart(r *journal.Record, tx *Tx) error {
@@ -73,7 +73,7 @@ func (t *Task) noteStart(r *journal.Record, tx *Tx) error {
 	if err != nil || tx == nil {
 		return err
 	}
-	return tx.editHolder(t, data.Claim, r, func(c *Claim) error {
+	err = tx.editHolder(t, data.Claim, r, func(c *Claim) error {
 		if c.State != AttemptClaimed || data.PID < 0 {
 			return violate(ErrMalformed, "an attempt starts once")
 		}
@@ -81,6 +81,10 @@ func (t *Task) noteStart(r *journal.Record, tx *Tx) error {
 		c.Process.StartedAt = c.Process.StartedAt.UTC()
 		return nil
 	})
+	if err != nil || t.Work.Mission == "" {
+		return err
+	}
+	return tx.dictateStep(t, data.Claim)
 }
 
 func (t *Task) noteEnd(r *journal.Record, tx *Tx) error {
@@ -95,7 +99,8 @@ func (t *Task) noteEnd(r *journal.Record, tx *Tx) error {
 	if w.Held, w.NotBefore = false, data.RetryAt.UTC(); data.Outcome == AttemptFailed || data.Outcome == AttemptExpired {
 		w.Failures++
 	}
-	return t.checkMoveFollows(data.Outcome, r)
+	t.callForMove(data.Outcome, r, tx)
+	return nil
 }
 
 func (tx *Tx) endClaim(t *Task, c *Claim, data AttemptEnd, r *journal.Record) error {

@@ -31,9 +31,11 @@ type memo map[string]sourced
 // sourced is data that says whether another record is likely to repeat it.
 type sourced interface{ recurs() bool }
 
-func (s Sourced) recurs() bool     { return s.Occurred.IsZero() }
-func (m TaskMoved) recurs() bool   { return m.Sourced.recurs() && m.Claim == "" }
-func (c TaskCreated) recurs() bool { return c.Sourced.recurs() && c.Needs == nil && c.RetryOf == "" }
+func (s Sourced) recurs() bool   { return s.Occurred.IsZero() }
+func (m TaskMoved) recurs() bool { return m.Sourced.recurs() && m.Claim == "" }
+func (c TaskCreated) recurs() bool {
+	return c.Sourced.recurs() && c.Needs == nil && c.RetryOf == "" && c.Mission == ""
+}
 
 const (
 	maxMemoEntries = 4096

@@ -32,6 +32,28 @@ var (
 	ErrCycle = errors.New("dependency cycle")
 	// ErrGate occurs when a task is completed without an artifact that it requires.
 	ErrGate = errors.New("a required artifact is missing")
+	// ErrNoMission occurs when a record or query names a mission that was never opened.
+	ErrNoMission = errors.New("no such mission")
+	// ErrMissionExists occurs on a second opening of one id.
+	ErrMissionExists = errors.New("mission exists")
+	// ErrNoTarget occurs when a target that no mission has named is bumped.
+	ErrNoTarget = errors.New("no such target")
+	// ErrStep occurs when a mission's state does not allow a step.
+	ErrStep = errors.New("step is not allowed")
+	// ErrEvidence occurs when a step lacks its dispatch, its candidate, or a target that has moved on.
+	ErrEvidence = errors.New("evidence is missing")
+	// ErrSelfReview occurs when a mission's author, or the agent who runs it, reviews it.
+	ErrSelfReview = errors.New("self-review")
+	// ErrSamePacket occurs when a revision that was asked for changes nothing.
+	ErrSamePacket = errors.New("packet has not changed")
+	// ErrStaleCandidate occurs when a step names a candidate that is not the mission's.
+	ErrStaleCandidate = errors.New("another candidate")
+	// ErrStaleStore occurs when a candidate is to land on a target that has moved on.
+	ErrStaleStore = errors.New("target has moved on")
+	// ErrStaleIntent occurs when a landing names an intent that is not the mission's.
+	ErrStaleIntent = errors.New("another intent")
+	// ErrInboxOnly occurs when a dispatch is moved by hand, other than to cancel it.
+	ErrInboxOnly = errors.New("only the inbox moves a dispatch")
 	// ErrRejected occurs when a Custom projection refuses a record.
 	ErrRejected = errors.New("rejected by a projection")
 	// ErrStopped occurs on any use of a Custom projection that has rejected a

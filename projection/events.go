@@ -12,6 +12,8 @@ import (
 const (
 	TaskStreams         = "task/"                  // followed by the task's id
 	ClaimStreams        = "claim/"                 // followed by the claim's id
+	MissionStreams      = "mission/"               // followed by the mission's id
+	TargetStreams       = "journal/target/"        // followed by the target's name
 	RunStreams          = "journal/run/"           // followed by the id of a run that is no attempt
 	ArtifactTypeStreams = "journal/artifact-type/" // followed by the type's name
 	MachineStreams      = "journal/machine/"       // followed by the machine's name
@@ -46,6 +48,10 @@ const (
 	TypeArtifactDefined  = "artifact.defined"  // ArtifactDefined
 	TypeArtifactReceipt  = "artifact.receipt"  // ArtifactReceipt
 	TypeArtifactSentinel = "artifact.sentinel" // Signed
+	TypeMissionOpened    = "mission.opened"    // MissionMoved
+	TypeMissionMoved     = "mission.moved"     // MissionMoved
+	TypeMissionReceipt   = "mission.receipt"   // Landing
+	TypeTargetBumped     = "target.bumped"     // TargetBumped
 	TypeFinding          = "import.finding"    // Finding
 	TypeMachineDefined   = "machine.defined"   // statemachine.Definition
 	TypeConfigSet        = "config.set"        // ConfigSet
@@ -76,6 +82,10 @@ type TaskCreated struct {
 	Needs     []string `json:"needs,omitempty"`
 	Require   []string `json:"require,omitempty"`
 	RetryOf   string   `json:"retry_of,omitzero"`
+
+	// A dispatch names its mission, and the record that holds its packet.
+	Mission   string `json:"mission,omitzero"`
+	PacketSeq uint64 `json:"packet_seq,omitzero"`
 	Sourced
 }
 

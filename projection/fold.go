@@ -18,10 +18,10 @@ import (
 // replays and meets the record that says so.
 const (
 	coreName    = "tasks"
-	coreVersion = 2
+	coreVersion = 3
 )
 
-// Its keys. A task's or a claim's key is its stream's name. Those of artifacts
+// Its keys. A task's, claim's or mission's key is its stream's name. Those of artifacts
 // and dependencies are with their rules, and indexes in index.go and queue.go.
 const (
 	streamKeys  = "stream/"  // any other stream's StreamHead
@@ -113,8 +113,8 @@ func decodeMachine(_ string, d *decoder) value {
 	return m
 }
 
-// foldCore checks one record against the built-in rules and applies it.
-func (tx *Tx) foldCore(r *journal.Record) error {
+// foldStream checks one record against the built-in rules and applies it.
+func (tx *Tx) foldStream(r *journal.Record) error {
 	if (r.Seq == 1) != (r.Stream == journal.Stream && r.Type == journal.TypeCreated) {
 		return violate(ErrMalformed, "the first record, and no other, is %s", journal.TypeCreated)
 	}
@@ -132,6 +132,8 @@ func (tx *Tx) foldCore(r *journal.Record) error {
 		return tx.foldTask(r)
 	case strings.HasPrefix(r.Stream, ClaimStreams):
 		return tx.foldClaim(r)
+	case strings.HasPrefix(r.Stream, MissionStreams):
+		return tx.foldMission(r)
 	case r.Stream == journal.Stream:
 		return tx.foldJournal(r)
 	}
@@ -153,6 +155,8 @@ func (tx *Tx) foldCore(r *journal.Record) error {
 		err = tx.foldArtifactType(r)
 	case r.Type == TypeArtifactReceipt || r.Type == TypeArtifactSentinel:
 		err = tx.foldArtifact(nil, r)
+	case r.Type == TypeTargetBumped && strings.HasPrefix(r.Stream, TargetStreams):
+		err = tx.foldBump(r)
 	case r.Type == TypePruneRan && r.Stream == PruneStream:
 		_, err = decodeData[PruneRan](r)
 	case r.Type == TypeFinding && r.Stream == ImportStream:
@@ -243,8 +247,7 @@ func (tx *Tx) foldMachine(r *journal.Record) error {
 	if err != nil {
 		return err
 	}
-	// "mission" is kept for a built-in machine.
-	if exists && old.text != m.text || statemachine.Builtin(def.Name) != nil || def.Name == "mission" {
+	if exists && old.text != m.text || statemachine.Builtin(def.Name) != nil {
 		return violate(ErrMachineExists, "the machine name %q is taken, and a definition never changes; give the new one another name", def.Name)
 	}
 	tx.core.put(machineKeys+def.Name, r.Seq, m)

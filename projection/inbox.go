@@ -81,12 +81,8 @@ func (t *table) member(q queue, c *queueCache, i int) (*member, error) {
 		if e := t.cached(m.key); e != nil {
 			m.val = e.val
 		} else if m.val == nil {
-			decode := decodeTask
-			if q.kind == leaseQueue {
-				decode = decodeClaim
-			}
 			var err error
-			if m.val, err = load(t.base, m.key, decode); err != nil {
+			if m.val, err = load(t.base, m.key, q.decode); err != nil {
 				return nil, err
 			} else if m.val == nil {
 				return nil, fmt.Errorf("a queue names the missing %q: %w", m.key, errForged)

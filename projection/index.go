@@ -106,20 +106,27 @@ func eachChange(base *snapshot.Snapshot, changed []*Task, known *recentTasks, vi
 	return nil
 }
 
-// leaseChanges notes the claims among some changed entries.
-func leaseChanges(base *snapshot.Snapshot, entries []*entry) (queueChanges, error) {
+// deadlineChanges notes the claims and missions among some changed entries.
+func deadlineChanges(base *snapshot.Snapshot, entries []*entry) (_ queueChanges, err error) {
 	queues := queueChanges{}
 	for _, e := range entries {
-		if is, ok := e.val.(*Claim); ok {
-			var was value
-			var err error
-			if is.Seq <= base.Position().Seq {
-				if was, err = load(base, e.key, decodeClaim); err != nil {
-					return nil, err
-				}
-			}
-			queues.note(ClaimStreams, is.ID, was, is)
+		var q queue
+		var first uint64
+		switch is := e.val.(type) {
+		case *Claim:
+			q.kind, first = leaseQueue, is.Seq
+		case *Mission:
+			q.kind, first = startQueue, is.FirstSeq
+		default:
+			continue
 		}
+		var was value
+		if first <= base.Position().Seq {
+			if was, err = load(base, e.key, q.decode); err != nil {
+				return nil, err
+			}
+		}
+		queues.note("", e.key, was, e.val)
 	}
 	return queues, nil
 }

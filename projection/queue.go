@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/taskjournal/taskjournal/snapshot"
+	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 // A queue is an index whose members leave from the front. As a plain run of keys
@@ -31,9 +32,20 @@ const (
 	readyQueue   = 'r' // an agent's tasks that are ready or backing off, by priority and age
 	blockedQueue = 'b' // those that wait for others, in the same order
 	leaseQueue   = 'l' // all live claims, by the end of their lease
+	startQueue   = 's' // the missions whose dispatch must start by a time, by that time
 )
 
 func (q queue) prefix() string { return queueKeys + string(q.kind) + q.agent + "\x00" }
+
+func (q queue) decode(key string, d *decoder) value {
+	switch q.kind {
+	case leaseQueue:
+		return decodeClaim(key, d)
+	case startQueue:
+		return decodeMission(key, d)
+	}
+	return decodeTask(key, d)
+}
 
 // place orders a queue: six bytes of rank, and six of seq.
 type place [12]byte
@@ -74,6 +86,10 @@ func slotOf(val value) slot {
 	case *Claim:
 		if v.Live() {
 			return slot{queue{kind: leaseQueue}, placeOf(v.Expires.UnixMilli(), v.Seq)}
+		}
+	case *Mission:
+		if v.State == statemachine.Dispatching && !v.Dispatch.StartBy.IsZero() {
+			return slot{queue{kind: startQueue}, placeOf(v.Dispatch.StartBy.UnixMilli(), v.FirstSeq)}
 		}
 	}
 	return slot{}

@@ -128,7 +128,7 @@ func (s *State) changes(f frozen, base *snapshot.Snapshot, indexed bool) ([]snap
 		return changes, nil
 	}
 	tasks := byCreationOrder(entries, f.at.Seq)
-	queues, err := leaseChanges(base, entries)
+	queues, err := deadlineChanges(base, entries)
 	if err != nil {
 		return nil, err
 	}

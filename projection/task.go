@@ -165,6 +165,9 @@ func (t *Task) create(r *journal.Record, machines machineFinder, tx *Tx) (Source
 	if err != nil {
 		return Sourced{}, err
 	}
+	if m.Name() == "mission" {
+		return Sourced{}, violate(ErrNoMachine, "the machine mission is not for tasks; use mission open")
+	}
 	state, err := m.Start(data.State)
 	if err != nil {
 		return Sourced{}, err
@@ -205,7 +208,10 @@ func (t *Task) move(r *journal.Record, machines machineFinder, tx *Tx) (Sourced,
 		return Sourced{}, err
 	}
 	if t.State, t.Terminal = data.To, m.Terminal(data.To); tx != nil && t.Completed() {
-		return data.Sourced, tx.unblock(t.ID, r.Seq)
+		err = tx.unblock(t.ID, r.Seq)
 	}
-	return data.Sourced, nil
+	if err == nil && tx != nil && t.Terminal && t.work().Mission != "" {
+		err = tx.dictateStep(t, data.Claim)
+	}
+	return data.Sourced, err
 }

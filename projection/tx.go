@@ -20,6 +20,9 @@ type Tx struct {
 	records   uint64
 	memo      memo
 	receipt   *Receipt // the last one folded, which a sentinel must follow
+
+	due, called Sequel     // what the next record must be, and what the one being folded had to be
+	unhashed    []*Mission // changed by records of the batch that is being tried
 }
 
 // Begin waits for any other Tx to end, and starts one.
@@ -37,6 +40,7 @@ func (tx *Tx) start(tables []*table) {
 		tx.overlays[i].reset(t)
 	}
 	tx.core, tx.batchTime, tx.records = tx.overlays[0], time.Time{}, 0
+	tx.due, tx.unhashed = Sequel{}, nil
 }
 
 // Publish shows the Tx's records to queries, and ends it. They must be in the
@@ -142,8 +146,13 @@ func (tx *Tx) Try(r *journal.Record) error {
 	return nil
 }
 
-// Keep accepts the batch, which ends at end and takes size bytes in the log.
-func (tx *Tx) Keep(end journal.Position, size int) {
+// Keep accepts the batch, which now has its hashes and takes size bytes in the log.
+func (tx *Tx) Keep(batch []journal.Record, size int) {
+	for _, m := range tx.unhashed {
+		m.Head = batch[m.LastSeq-batch[0].Seq].Hash
+	}
+	tx.unhashed = nil
+	end := batch[len(batch)-1].Position()
 	for _, o := range tx.overlays {
 		if o.stopped == nil {
 			o.at, o.bytes, o.undo = end, o.bytes+int64(size), o.undo[:0]
@@ -153,6 +162,7 @@ func (tx *Tx) Keep(end journal.Position, size int) {
 
 // Undo takes the batch back.
 func (tx *Tx) Undo() {
+	tx.due, tx.unhashed = Sequel{}, nil
 	for _, o := range tx.overlays {
 		o.rollback()
 	}
@@ -189,6 +199,13 @@ func findStream(g getter, name string) (StreamHead, error) {
 			return StreamHead{}, err
 		}
 		return c.head, nil
+	}
+	if strings.HasPrefix(name, MissionStreams) {
+		m, ok, err := get[*Mission](g, name, decodeMission)
+		if !ok {
+			return StreamHead{}, err
+		}
+		return m.head(), nil
 	}
 	head, _, err := get[StreamHead](g, streamKeys+name, decodeStreamHead)
 	return head, err

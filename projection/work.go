@@ -20,6 +20,8 @@ type Work struct {
 	Require     []string `json:"require,omitempty"` // artifact types that completing it needs
 	RetryOf     string   `json:"retry_of,omitzero"`
 	RetriedAs   string   `json:"retried_as,omitzero"`
+	Mission     string   `json:"mission,omitzero"`    // that it is a dispatch of
+	PacketSeq   uint64   `json:"packet_seq,omitzero"` // the record that holds that mission's packet
 
 	Attempts  int       `json:"attempts"`            // claims so far
 	Failures  int       `json:"failures"`            // those that count against MaxAttempts
@@ -101,12 +103,12 @@ func (t *Task) Completed() bool {
 }
 
 func (t *Task) setTerms(r *journal.Record, data *TaskCreated, tx *Tx) error {
-	if data.Attempts == 0 && data.BackoffMS == nil && data.Needs == nil && data.Require == nil && data.RetryOf == "" {
+	if data.Attempts == 0 && data.BackoffMS == nil && data.Needs == nil && data.Require == nil && data.RetryOf == "" && data.Mission == "" && data.PacketSeq == 0 {
 		return nil
 	}
 	w := t.edit()
 	w.MaxAttempts, w.Needs, w.Require, w.RetryOf = max(data.Attempts, 1), data.Needs, data.Require, data.RetryOf
-	if data.BackoffMS != nil {
+	if w.Mission, w.PacketSeq = data.Mission, data.PacketSeq; data.BackoffMS != nil {
 		w.BackoffMS = *data.BackoffMS
 	}
 	if data.Attempts < 0 || w.BackoffMS < 0 || t.Machine != statemachine.Task().Name() {
@@ -114,6 +116,8 @@ func (t *Task) setTerms(r *journal.Record, data *TaskCreated, tx *Tx) error {
 	}
 	if tx == nil {
 		return nil
+	} else if (w.Mission != "" || w.PacketSeq != 0) && tx.called.data == nil {
+		return violate(ErrMalformed, "a dispatch follows its mission's record")
 	}
 	return tx.linkNeeds(t, r)
 }
@@ -135,8 +139,12 @@ func (t *Task) noteMove(r *journal.Record, data *TaskMoved, tx *Tx) error {
 			return err
 		} else if to := t.StateAfter(c.State); to != data.To {
 			return violate(ErrMalformed, "an attempt that is %s does not move its task to %s", c.State, data.To)
+		} else if tx.called.Type == "" {
+			return violate(ErrMalformed, "an attempt moves its task only as it is claimed or ends")
 		}
-	default:
+	case tx.called.Type != "" && tx.called.data == nil:
+		return violate(ErrMalformed, "the move that follows from an attempt names its claim")
+	case !data.Answered:
 		err := tx.CheckMovable(t, data.To, data.Run)
 		if err == nil && w.Held {
 			err = tx.cancelClaim(w.Claim, r)
@@ -150,11 +158,13 @@ func (t *Task) noteMove(r *journal.Record, data *TaskMoved, tx *Tx) error {
 	return nil
 }
 
-// CheckMovable holds a move by hand to the inbox's rules. A task that a claim holds
-// can only be canceled or failed, and one that is completed needs a run that has
-// its required artifacts.
+// CheckMovable holds a move by hand to the inbox's rules. A dispatch can only be
+// canceled, and a task that a claim holds only canceled or failed. One that is
+// completed needs a run that has its required artifacts.
 func (tx *Tx) CheckMovable(t *Task, to, run string) error {
 	switch {
+	case t.work().Mission != "" && to != statemachine.Canceled:
+		return violate(ErrInboxOnly, "task %q is a dispatch of mission %q, and only the inbox records its start and its result; use run, or inbox claim, start and finish, or cancel it", t.ID, t.Work.Mission)
 	case t.work().Held && to != statemachine.Canceled && to != statemachine.Failed:
 		return tx.heldError(t)
 	case to == statemachine.Completed && t.State == statemachine.Working && (t.Work != nil || run != ""):
@@ -201,6 +211,8 @@ func (t *Task) CheckRetry() error {
 	switch as := t.work().RetriedAs; {
 	case as != "":
 		return violate(ErrNotRetryable, "task %q has been retried already, as %q; retry that one if it failed too", t.ID, as)
+	case t.work().Mission != "":
+		return violate(ErrNotRetryable, "task %q is a dispatch of mission %q, which has one attempt; open a new mission", t.ID, t.Work.Mission)
 	case t.Machine != statemachine.Task().Name() || t.State != statemachine.Failed && t.State != statemachine.Canceled:
 		return violate(ErrNotRetryable, "task %q is %s, and only a failed or canceled task of the machine task can be retried", t.ID, t.State)
 	}
@@ -233,6 +245,7 @@ func (w *Work) appendTo(b []byte) []byte {
 	}
 	b = appendStrings(appendStrings(appendUint(b, uint64(w.BackoffMS)), w.Needs), w.Require)
 	b = appendString(appendString(appendString(b, w.RetryOf), w.RetriedAs), w.Claim)
+	b = appendUint(appendString(b, w.Mission), w.PacketSeq)
 	return appendOptionalTime(appendBool(appendBool(b, w.Held), w.queued), w.NotBefore, epoch)
 }
 
@@ -240,6 +253,7 @@ func decodeWork(d *decoder) *Work {
 	w := &Work{MaxAttempts: int(d.uint()), Attempts: int(d.uint()), Failures: int(d.uint()), unmet: int(d.uint())}
 	w.BackoffMS, w.Needs, w.Require = int64(d.uint()), d.strings(), d.strings()
 	w.RetryOf, w.RetriedAs, w.Claim = d.string(), d.string(), d.string()
+	w.Mission, w.PacketSeq = d.string(), d.uint()
 	w.Held, w.queued, w.NotBefore = d.bool(), d.bool(), d.optionalTime(epoch)
 	return w
 }

@@ -34,21 +34,26 @@ type Job struct {
 	Stdout, Stderr io.Writer
 
 	journal Journal
-	remarks io.Writer       // the runner's own, in the trace
-	aborted context.Context //nolint:containedctx // The Runner's.
+	remarks io.Writer // the runner's own, in the trace
+	aborted <-chan struct{}
 }
 
-// do repeats a command that a paused process keeps from the lock.
-func (j *Job) do(ctx context.Context, c engine.Command) (err error) {
+// persist repeats a request that a paused process keeps from the lock.
+func persist(ctx context.Context, j Journal, req engine.Request) (reply engine.Reply, err error) {
 	for range maxRetries {
-		if _, err = j.journal.Do(ctx, engine.Request{Command: c}); !errors.Is(err, engine.LockTimeout) {
+		if reply, err = j.Do(ctx, req); !errors.Is(err, engine.LockTimeout) {
 			break
 		}
 	}
+	return reply, err
+}
+
+func (j *Job) do(ctx context.Context, c engine.Command) error {
+	_, err := persist(ctx, j.journal, engine.Request{Command: c})
 	return err
 }
 
-// submit outlasts a held lock as do does, if it can read the content again.
+// submit outlasts a held lock as persist does, if it can read the content again.
 func submit(ctx context.Context, j Journal, c engine.SubmitArtifact) (reply engine.Reply, err error) {
 	content, rewinds := c.From.(io.Seeker)
 	var start int64
@@ -72,7 +77,7 @@ func (j *Job) Submit(ctx context.Context, artifactType string, content io.Reader
 	if err != nil {
 		return projection.Receipt{}, err
 	}
-	return *reply.Receipt, nil
+	return *reply.Artifact, nil
 }
 
 // Ask pauses the attempt until somebody answers. The handler should then return,
@@ -102,9 +107,9 @@ func endedByHolder(c *projection.Claim) bool {
 type notSpawned struct{ error }
 
 func (r *Runner) attempt(ctx context.Context, claimed engine.Reply) error {
-	trace := newTrace(cmp.Or(r.TraceBytes, 4<<20))
+	trace := newTrace(cmp.Or(r.TraceBytes, defaultTraceBytes))
 	job := &Job{Claim: *claimed.Claim, Stdout: trace.stream("stdout"), Stderr: trace.stream("stderr"), journal: r.Journal}
-	job.remarks, job.aborted = trace.stream(runnerStream), r.aborted
+	job.remarks, job.aborted = trace.stream(runnerStream), r.aborted.Done()
 
 	work, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -125,9 +130,13 @@ func (r *Runner) attempt(ctx context.Context, claimed engine.Reply) error {
 	}
 	if _, ok := errors.AsType[notSpawned](result); ok {
 		err := job.do(ctx, engine.ReleaseClaim{Claim: job.Claim.ID, Reason: reasonOf(result)})
-		return errors.Join(result, err)
+		return errors.Join(fmt.Errorf("%w; its task was released", result), err)
 	}
-	return r.finish(ctx, job, result, trace.lines())
+	lines := trace.lines()
+	if len(lines) == 0 && job.Task.Terms().Mission != "" { // A candidate needs a trace or an artifact.
+		lines = append(lines, engine.TraceLine{Stream: runnerStream, Text: "it printed nothing\n"})
+	}
+	return r.finish(ctx, job, result, lines)
 }
 
 // stopped is a handler's error after it was told to stop, and why it was.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,7 +18,8 @@ import (
 // Command is a Handler that runs a program for each attempt, with no shell.
 //
 // The program gets the task as one line of JSON on standard input, and these
-// variables: TASKJOURNAL_TASK, TASKJOURNAL_CLAIM, TASKJOURNAL_ATTEMPT, and
+// variables: TASKJOURNAL_TASK, TASKJOURNAL_CLAIM, TASKJOURNAL_ATTEMPT,
+// TASKJOURNAL_MISSION, which is empty unless the task is a dispatch, and
 // TASKJOURNAL_OUT, an empty directory that is promoted when it ends. Its output
 // becomes the trace.
 //
@@ -57,19 +59,33 @@ func (c Command) handle(ctx context.Context, job *Job) error {
 	if err != nil {
 		return notSpawned{errors.Join(err, os.Remove(out))}
 	}
-	cmd := exec.Command(c.Args[0], c.Args[1:]...)
-	cmd.Env = append(append(os.Environ(), c.Env...),
-		"TASKJOURNAL_TASK="+job.Task.ID, "TASKJOURNAL_CLAIM="+job.Claim.ID, fmt.Sprint("TASKJOURNAL_ATTEMPT=", job.Claim.Attempt), "TASKJOURNAL_OUT="+out)
-	cmd.Stdin = bytes.NewReader(append(task, '\n'))
-	result := c.run(ctx, job, cmd)
+	result := c.run(ctx, launch{
+		input: task, stdout: job.Stdout, stderr: job.Stderr, aborted: job.aborted,
+		started: func(pid int) error { return job.start(context.WithoutCancel(ctx), pid) },
+		env: []string{
+			"TASKJOURNAL_TASK=" + job.Task.ID, "TASKJOURNAL_CLAIM=" + job.Claim.ID, fmt.Sprint("TASKJOURNAL_ATTEMPT=", job.Claim.Attempt),
+			"TASKJOURNAL_OUT=" + out, "TASKJOURNAL_MISSION=" + job.Task.Terms().Mission,
+		},
+	})
 	exit, _ := errors.AsType[exitError](result)
 	c.promote(context.WithoutCancel(ctx), job, out, exit.killed || result != nil && ctx.Err() != nil)
 	return result
 }
 
+// launch is what differs between two runs of a Command.
+type launch struct {
+	input          []byte // one line, without its end
+	env            []string
+	stdout, stderr io.Writer
+	started        func(pid int) error // an error stops the program
+	aborted        <-chan struct{}     // ends the grace
+}
+
 // run returns when the whole group has ended.
-func (c Command) run(ctx context.Context, job *Job, cmd *exec.Cmd) error {
-	output, err := pipeOutput(cmd, job, c.Echo)
+func (c Command) run(ctx context.Context, l launch) error {
+	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	cmd.Env, cmd.Stdin = slices.Concat(os.Environ(), c.Env, l.env), bytes.NewReader(append(l.input, '\n'))
+	output, err := pipeOutput(cmd, l, c.Echo)
 	if err != nil {
 		return notSpawned{err}
 	}
@@ -80,7 +96,7 @@ func (c Command) run(ctx context.Context, job *Job, cmd *exec.Cmd) error {
 	cmd.WaitDelay = time.Millisecond // For standard input, which a child of the program may hold unread.
 	group, err := startGroup(cmd)
 	if err != nil {
-		return notSpawned{fmt.Errorf("%s could not be started, and its task was released: %w", c.Args[0], err)}
+		return notSpawned{fmt.Errorf("%s could not be started: %w", c.Args[0], err)}
 	}
 	defer group.kill()
 	output.started()
@@ -89,7 +105,7 @@ func (c Command) run(ctx context.Context, job *Job, cmd *exec.Cmd) error {
 		_ = cmd.Wait()
 		close(exited)
 	}()
-	startErr := job.start(context.WithoutCancel(ctx), cmd.Process.Pid)
+	startErr := l.started(cmd.Process.Pid)
 	if startErr == nil {
 		select {
 		case <-exited:
@@ -99,12 +115,13 @@ func (c Command) run(ctx context.Context, job *Job, cmd *exec.Cmd) error {
 	}
 	group.terminate()
 	// A wrapper script dies at once, so the wait is also for whoever has its output.
-	grace, cancel := context.WithTimeout(job.aborted, cmp.Or(c.Grace, 10*time.Second))
+	grace, cancel := context.WithTimeout(context.Background(), cmp.Or(c.Grace, 10*time.Second))
 	defer cancel()
 	for _, gone := range []<-chan struct{}{exited, output.closed} {
 		select {
 		case <-gone:
 		case <-grace.Done():
+		case <-l.aborted:
 		}
 	}
 	group.kill()

@@ -18,10 +18,10 @@ type pipes struct {
 	closed      chan struct{} // once nobody holds them, and all is copied
 }
 
-func pipeOutput(cmd *exec.Cmd, job *Job, echo io.Writer) (_ *pipes, err error) {
+func pipeOutput(cmd *exec.Cmd, l launch, echo io.Writer) (_ *pipes, err error) {
 	p := &pipes{closed: make(chan struct{})}
 	var copying sync.WaitGroup
-	for _, to := range []io.Writer{job.Stdout, job.Stderr} {
+	for _, to := range []io.Writer{l.stdout, l.stderr} {
 		var r, w *os.File
 		if r, w, err = os.Pipe(); err != nil {
 			break

@@ -1,6 +1,6 @@
 // Package runner works through an agent's inbox: it claims tasks, runs a handler
 // for each, keeps the leases alive, and records the results. [Command] makes a
-// handler of any program.
+// handler of any program, and [Gate] runs one as the check of a mission.
 //
 // An attempt is spawned at most once. If its runner dies, the lease lapses and
 // the attempt counts, so a task that allows several attempts may repeat its side
@@ -28,6 +28,7 @@ type Journal interface {
 	State(ctx context.Context, id string) (projection.Task, error)
 	WaitClaim(ctx context.Context, id string) (projection.Claim, error)
 	Task(ctx context.Context, q engine.TaskQuery) (engine.Task, error)
+	Mission(ctx context.Context, q engine.MissionQuery) (engine.Mission, error)
 }
 
 // Handler does the work of attempts. It is a [Func] or a [Command].

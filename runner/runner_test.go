@@ -136,7 +136,7 @@ func TestPromotionOutlastsAHeldLock(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "notes.md"), []byte("notes"), 0o600))
 	results, err := Promote(t.Context(), &contended{Engine: journalWith(t)}, dir, Target{Run: "r"})
-	if err != nil || results[0].Err != nil || results[0].Reply.Receipt.Size != 5 {
+	if err != nil || results[0].Err != nil || results[0].Reply.Artifact.Size != 5 {
 		t.Errorf("%+v, %v", results, err)
 	}
 }

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxLineBytes = 16 << 10 // a longer line takes several
+	defaultTraceBytes = 4 << 20
+	maxLineBytes      = 16 << 10 // a longer line takes several
 	// lineOverhead is about what a line's JSON adds. It also keeps a trace under
 	// engine.MaxTraceLines.
 	lineOverhead = 64

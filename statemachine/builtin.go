@@ -27,7 +27,7 @@ func Task() *Machine { return task() }
 func A2A() *Machine { return a2a() }
 
 // Builtins returns the machines that every journal has.
-func Builtins() []*Machine { return []*Machine{Task(), A2A()} }
+func Builtins() []*Machine { return []*Machine{Task(), A2A(), Mission()} }
 
 // Builtin returns the built-in machine with a name, or nil.
 func Builtin(name string) *Machine {
@@ -36,6 +36,8 @@ func Builtin(name string) *Machine {
 		return Task()
 	case "a2a":
 		return A2A()
+	case "mission":
+		return Mission()
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func ownerFlags(c *cobra.Command, claim, run *string) (resolve func() error) {
 
 func receiptSummary(r engine.Reply) string {
 	return fmt.Sprintf("%s version %d of run %s: %s, sha256 %s (seq %d)",
-		safe(r.Receipt.Name), r.Receipt.Version, safe(r.Receipt.Run), formatBytes(r.Receipt.Size), r.Receipt.Digest, r.Receipt.Seq)
+		safe(r.Artifact.Name), r.Artifact.Version, safe(r.Artifact.Run), formatBytes(r.Artifact.Size), r.Artifact.Digest, r.Artifact.Seq)
 }
 
 func (a *app) artifactSubmit() *cobra.Command {

@@ -36,6 +36,7 @@ type app struct {
 	*console
 
 	journal     string
+	journalFlag string // journal as it was given, before a command resolves it
 	actor       string
 	lockTimeout engine.Age
 
@@ -92,7 +93,7 @@ func usage(format string, args ...any) error {
 
 func (a *app) root() *cobra.Command {
 	root := a.group(a.name, "Keep tasks in a durable, checked, append-only journal",
-		a.initCommand(), a.statusCommand(), a.taskCommand(), a.inboxCommand(), a.runCommand(), a.artifactCommand(),
+		a.initCommand(), a.statusCommand(), a.taskCommand(), a.inboxCommand(), a.runCommand(), a.artifactCommand(), a.missionCommand(),
 		a.applyCommand(), a.appendCommand(), a.logCommand(),
 		a.replayCommand(), a.verifyCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
@@ -192,7 +193,7 @@ func (a *app) command(s spec) *cobra.Command {
 		return checkNotEmpty(c.Flags())
 	}
 	c.RunE = func(c *cobra.Command, args []string) error {
-		a.started = true
+		a.started, a.journalFlag = true, a.journal
 		return s.run(c.Context(), args)
 	}
 	return c

@@ -173,15 +173,15 @@ func (c *console) paint(colour, text string) string {
 
 func stateColour(state string) string {
 	switch state {
-	case statemachine.Completed:
+	case statemachine.Completed, statemachine.Landed:
 		return green
 	case statemachine.Failed, statemachine.Rejected:
 		return red
-	case statemachine.Canceled:
+	case statemachine.Canceled, statemachine.Archived:
 		return dim
-	case statemachine.InputRequired, statemachine.AuthRequired:
+	case statemachine.InputRequired, statemachine.AuthRequired, statemachine.Judging, statemachine.Review, statemachine.Revising:
 		return yellow
-	case statemachine.Working:
+	case statemachine.Working, statemachine.Executing:
 		return cyan
 	}
 	return plain

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -15,27 +14,26 @@ import (
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var worker, stall bool
+	var part string
 	c := a.command(spec{
-		use: "demo", short: "Watch a journal survive a killed runner",
+		use: "demo", short: "Watch a journal survive a killed runner, and a mission land",
 		long: `In a new temporary journal, runner processes work through an inbox. One is killed
-with SIGKILL, and another takes its task over. The journal is then verified, and
-left for you to explore.`,
+with SIGKILL, and another takes its task over. A mission goes from its packet to its
+landing. The journal is then verified, and left for you to explore.`,
 		examples: "demo",
 		run: func(ctx context.Context, _ []string) error {
-			if !worker {
+			if part == "" {
 				return a.demo(ctx)
 			}
 			e, err := a.open(ctx)
 			if err != nil {
 				return err
 			}
-			return demo.Work(ctx, e, stall, os.Stdout)
+			return demo.Work(ctx, e, demo.Part(part), os.Stdout)
 		},
 	})
-	c.Flags().BoolVar(&worker, "worker", false, "be one of the demo's workers")
-	c.Flags().BoolVar(&stall, "stall", false, "be the one that is killed")
-	_, _ = c.Flags().MarkHidden("worker"), c.Flags().MarkHidden("stall")
+	c.Flags().StringVar(&part, "part", "", "be one of the demo's processes")
+	_ = c.Flags().MarkHidden("part")
 	return c
 }
 
@@ -52,8 +50,8 @@ func (a *app) demo(ctx context.Context) error {
 	if a.json {
 		story = io.Discard
 	}
-	outcome, err := demo.Run(ctx, dir, story, func(name string, stall bool) *exec.Cmd {
-		return exec.CommandContext(ctx, self, "demo", "--worker", fmt.Sprint("--stall=", stall), "--journal", dir, "--actor", name)
+	outcome, err := demo.Run(ctx, dir, story, func(name string, part demo.Part) *exec.Cmd {
+		return exec.CommandContext(ctx, self, "demo", "--part", string(part), "--journal", dir, "--actor", name)
 	})
 	if err != nil {
 		return err
@@ -66,15 +64,8 @@ func (a *app) demo(ctx context.Context) error {
 		program = "go run ./cmd/" + a.name
 	}
 	a.printf("\nThe journal is in %s. Explore it:\n\n  export TASKJOURNAL=%s\n", safe(dir), shellWord(dir))
-	for _, command := range []string{"task history " + outcome.TakenOver, "task trace " + outcome.TakenOver, "artifact handoff --task " + outcome.TakenOver, "verify"} {
+	for _, command := range []string{"task history " + outcome.TakenOver, "task trace " + outcome.TakenOver, "artifact handoff --task " + outcome.TakenOver, "mission show " + outcome.Mission, "verify"} {
 		a.printf("  %s %s\n", safe(program), command)
 	}
 	return nil
-}
-
-func shellWord(s string) string {
-	if strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-") == "" {
-		return s
-	}
-	return "'" + safe(strings.ReplaceAll(s, "'", `'\''`)) + "'"
 }

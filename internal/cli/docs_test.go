@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,7 +62,18 @@ func TestTablesInTheDocsComeFromTheCode(t *testing.T) {
 		}
 		stateRows += fmt.Sprintf("| `%s` | %s |\n", state, next)
 	}
-	for _, table := range [][3]string{{"cli.md", "commands", commandRows}, {"cli.md", "codes", codeRows}, {"tasks.md", "states", stateRows}} {
+	edgeRows := "| From | Role | To |\n|---|---|---|\n"
+	for _, from := range statemachine.Mission().States() {
+		for _, role := range []string{statemachine.Author, statemachine.Reviewer, statemachine.Runner, statemachine.Service} {
+			next := slices.DeleteFunc(statemachine.Mission().Next(from), func(to string) bool {
+				return statemachine.Mission().Check(statemachine.Edge{From: from, To: to, Role: role}) != nil
+			})
+			if len(next) > 0 {
+				edgeRows += fmt.Sprintf("| `%s` | %s | `%s` |\n", from, role, strings.Join(next, "`, `"))
+			}
+		}
+	}
+	for _, table := range [][3]string{{"missions.md", "edges", edgeRows}, {"cli.md", "commands", commandRows}, {"cli.md", "codes", codeRows}, {"tasks.md", "states", stateRows}} {
 		path, opening := "../../docs/"+table[0], "<!-- generated: "+table[1]+" -->\n"
 		text, err := os.ReadFile(path)
 		check(t, err)

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/projection"
 )
 
-// printEvents gives each event a row, and any further lines of its text a row each.
 func (a *app) printEvents(events []engine.Event) {
 	rows := a.table()
 	for _, ev := range events {
@@ -23,18 +23,21 @@ func (a *app) printEvents(events []engine.Event) {
 		} else if ev.Imported {
 			what += " (imported)"
 		}
-		lines := strings.Split(indented(text, ""), "\n")
-		if lines[0] != "" {
-			what += ": " + lines[0]
-		}
-		rows.add([]cell{
-			{strconv.FormatUint(ev.Seq, 10), dim}, {formatTime(cmp.Or(ev.Occurred, ev.Time)), dim}, {text: ev.Actor}, {what, colour},
-		})
-		for _, line := range lines[1:] {
-			rows.add(cells("", "", "", "  "+line))
-		}
+		addEvent(rows, ev.Seq, cmp.Or(ev.Occurred, ev.Time), ev.Actor, cell{what, colour}, text)
 	}
 	rows.flush()
+}
+
+// addEvent gives an event a row, and any further lines of its text a row each.
+func addEvent(rows *table, seq uint64, at time.Time, actor string, what cell, text string) {
+	lines := strings.Split(indented(text, ""), "\n")
+	if lines[0] != "" {
+		what.text += ": " + lines[0]
+	}
+	rows.add([]cell{{strconv.FormatUint(seq, 10), dim}, {formatTime(at), dim}, {text: actor}, what})
+	for _, line := range lines[1:] {
+		rows.add(cells("", "", "", "  "+line))
+	}
 }
 
 func describeEvent(ev engine.Event) (what, text, colour string) {
@@ -42,6 +45,8 @@ func describeEvent(ev engine.Event) (what, text, colour string) {
 	case projection.TypeTaskCreated:
 		if what = "created"; ev.To != what {
 			what += " as " + ev.To
+		} else if ev.Mission != "" {
+			what += " as a dispatch of mission " + ev.Mission
 		}
 		return what, ev.Description, plain
 	case projection.TypeTaskMoved:

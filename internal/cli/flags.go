@@ -14,6 +14,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/input"
+	"github.com/taskjournal/taskjournal/journal"
 )
 
 // ageFlag is a duration such as 90s or 30d.
@@ -111,6 +112,20 @@ func (pointFlag) Type() string   { return "seq|time" }
 func atFlag(c *cobra.Command, p *engine.Point) {
 	c.Flags().Var(pointFlag{p}, "at", "as it was at a seq, a time, or an age such as 2h")
 }
+
+// digestFlag is a SHA-256 as it may be pasted.
+type digestFlag struct{ h *journal.Hash }
+
+func (f digestFlag) Set(text string) error {
+	text = strings.TrimPrefix(strings.ToLower(strings.Trim(text, " \t\r\n\"")), "sha256:")
+	if f.h.UnmarshalText([]byte(text)) != nil || *f.h == (journal.Hash{}) {
+		return errors.New("give all 64 hex digits, as mission show or mission intent prints them")
+	}
+	return nil
+}
+
+func (digestFlag) String() string { return "" }
+func (digestFlag) Type() string   { return "digest" }
 
 // pairsFlag gathers KEY=VALUE pairs, from repeated flags and, if the values can
 // hold no comma, from lists.

@@ -17,7 +17,7 @@ import (
 
 func (a *app) inboxCommand() *cobra.Command {
 	return a.group("inbox", "Claim tasks, and report on attempts",
-		a.inboxClaim(), a.inboxStart(), a.inboxRenew(), a.inboxRelease(), a.inboxAsk(), a.inboxFinish(), a.inboxList())
+		a.inboxClaim(), a.inboxStart(), a.inboxRenew(), a.inboxRelease(), a.inboxAsk(), a.inboxFinish(), a.inboxExpire(), a.inboxList())
 }
 
 func (a *app) attemptSummary(r engine.Reply) string {
@@ -184,6 +184,19 @@ func (a *app) readTrace(name string) (lines []engine.TraceLine, err error) {
 		lines = append(lines, engine.TraceLine{Text: line})
 	}
 	return lines, err
+}
+
+func (a *app) inboxExpire() *cobra.Command {
+	var key string
+	c := a.command(spec{
+		use: "expire", short: "End lapsed attempts, and dispatches that missed their time to start",
+		long: "Every claim does this first, so it is needed only when nobody claims.", examples: "inbox expire",
+		run: func(ctx context.Context, _ []string) error {
+			return a.do(ctx, engine.Expire{}, key, func(r engine.Reply) string { return fmt.Sprintf("expired %d (seq %d)", *r.Expired, r.Seq) })
+		},
+	})
+	keyFlag(c, &key)
+	return c
 }
 
 func (a *app) inboxList() *cobra.Command {

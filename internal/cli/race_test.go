@@ -2,13 +2,17 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
 )
 
 // answer is a line of apply's output.
@@ -72,12 +76,13 @@ func TestOfEightClaimingProcessesOneWinsAndTheOthersLearnWho(t *testing.T) {
 		for _, a := range r.race(8, func(int) string {
 			return fmt.Sprintf(`{"action":"inbox.claim","agent":"builder","task":"t%d","lease":"1h"}`, round)
 		}) {
-			if a.Error == nil && *a.Spawn {
+			switch {
+			case a.Error == nil && *a.Spawn:
 				permits++
 				holders[a.Claim.ID]++
-			} else if a.Error != nil && a.Error.Code == engine.AlreadyClaimed {
+			case a.Error != nil && a.Error.Code == engine.AlreadyClaimed:
 				holders[a.Error.Claim.ID]++
-			} else {
+			default:
 				t.Fatalf("round %d: %+v", round, a)
 			}
 		}
@@ -85,4 +90,50 @@ func TestOfEightClaimingProcessesOneWinsAndTheOthersLearnWho(t *testing.T) {
 			t.Fatalf("round %d: %d permits, and the holders %v", round, permits, holders)
 		}
 	}
+}
+
+// ready takes a dispatched mission to merge-wait, and returns the request that lands it.
+func (r *racers) ready(id string) string {
+	r.t.Helper()
+	claim := r.do(`{"action":"inbox.claim","agent":"builder"}`).Claim.ID
+	r.do(`{"action":"inbox.finish","claim":%q,"exit_status":0,"trace":[{"text":"done"}]}`, claim)
+	r.do(`{"action":"mission.gate","id":%q,"verdict":"pass"}`, id)
+	return fmt.Sprintf(`{"action":"mission.land","id":%q,"intent":"%s"}`, id, r.do(`{"action":"mission.intent","id":%q}`, id).Intent.Digest)
+}
+
+func TestEightProcessesLandOneOfTwoMissionsAndTheOtherRebases(t *testing.T) {
+	dir := t.TempDir()
+	output(t, journalctl(dir, "init"))
+	r := startRacers(t, dir, 8)
+	const rounds = 20
+	for round := range rounds {
+		ids, lands := [2]string{fmt.Sprint("a", round), fmt.Sprint("b", round)}, [2]string{}
+		for i, id := range ids {
+			r.do(`{"action":"mission.open","id":%q,"target":"repo","packet":"p","dispatch":"builder"}`, id)
+			lands[i] = r.ready(id)
+		}
+		landings, receipts, loser := 0, map[journal.Hash]int{}, ""
+		for i, a := range r.race(8, func(i int) string { return lands[(i+round)%2] }) {
+			if a.Error == nil {
+				receipts[a.Receipt.ID]++
+			} else if loser = ids[(i+round)%2]; a.Error.Code != engine.StaleStore {
+				t.Fatalf("round %d: %v", round, a.Error)
+			}
+			if a.Error == nil && !a.Deduplicated {
+				landings++
+			}
+		}
+		if counts := slices.Collect(maps.Values(receipts)); landings != 1 || !slices.Equal(counts, []int{4}) {
+			t.Fatalf("round %d: %d landings, and the receipts %v", round, landings, receipts)
+		}
+		r.do(`{"action":"mission.rebase","id":%q}`, loser)
+		r.do(`{"action":"mission.revise","id":%q,"dispatch":"builder"}`, loser)
+		if version := r.do("%s", r.ready(loser)).Receipt.StoreVersion; version != uint64(2*round+2) {
+			t.Fatalf("round %d ends at store version %d", round, version)
+		}
+	}
+	if n := bytes.Count(output(t, journalctl(dir, "log", "--type", "mission.receipt")), []byte("\n")); n != 2*rounds {
+		t.Errorf("the log has %d receipts", n)
+	}
+	output(t, journalctl(dir, "verify"))
 }

@@ -34,9 +34,9 @@ func (a *app) runCommand() *cobra.Command {
 		use: "run CMD...", short: "Run a program for each of an agent's tasks",
 		long: `CMD is started with no shell. It gets the task as JSON on standard input, and
 TASKJOURNAL, TASKJOURNAL_ACTOR, TASKJOURNAL_TASK, TASKJOURNAL_CLAIM,
-TASKJOURNAL_ATTEMPT and TASKJOURNAL_OUT. Exit status 0 completes the task. Its
-output becomes the attempt's trace, and each TYPE.json or TYPE.md that it leaves in
-TASKJOURNAL_OUT an artifact.
+TASKJOURNAL_ATTEMPT, TASKJOURNAL_MISSION and TASKJOURNAL_OUT. Exit status 0 completes
+the task. Its output becomes the attempt's trace, and each TYPE.json or TYPE.md that
+it leaves in TASKJOURNAL_OUT an artifact.
 
 Its whole process group is ended if the task is canceled, the time is up, the claim
 is lost, or run dies. Ctrl-C takes no more tasks and waits for the running ones; a
@@ -60,27 +60,31 @@ second one stops them. A failed task does not change run's own exit status.`,
 	return c
 }
 
-func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []string) (err error) {
-	// Before any claim, so that a typing mistake costs no task an attempt.
+// program returns a user's program with the variables that lead it to the journal. It
+// looks for the program first, so that a typing mistake changes nothing.
+func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner.Command, err error) {
 	if _, err := exec.LookPath(args[0]); err != nil {
-		return usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
+		return c, usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
 	}
 	if a.journal, err = a.locate(ctx); err == nil {
 		a.journal, err = filepath.Abs(a.journal)
 	}
+	c = runner.Command{Args: args, Warn: a.warn, Env: []string{"TASKJOURNAL=" + a.journal, "TASKJOURNAL_ACTOR=" + cmp.Or(a.options().Actor, "unknown")}}
+	if echoes {
+		c.Echo = echo{a.console}
+	}
+	return c, err
+}
+
+func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []string) error {
+	command, err := a.program(ctx, args, flags.echo)
 	if err != nil {
 		return err
 	}
 	if r.Journal, err = a.open(ctx); err != nil {
 		return err
 	}
-	command := runner.Command{
-		Args: args, Grace: time.Duration(flags.grace), Warn: a.warn,
-		Env: []string{"TASKJOURNAL=" + a.journal, "TASKJOURNAL_ACTOR=" + cmp.Or(a.options().Actor, "unknown")},
-	}
-	if flags.echo {
-		command.Echo = echo{a.console}
-	}
+	command.Grace = time.Duration(flags.grace)
 	r.Handler, r.Lease, r.Timeout, r.Report = command, time.Duration(flags.lease), time.Duration(flags.timeout), a.reporter()
 	if flags.traceBytes != nil {
 		r.TraceBytes = max(*flags.traceBytes, 1)

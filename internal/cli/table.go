@@ -68,6 +68,43 @@ func (t *table) flush() {
 	t.rows = t.rows[:0]
 }
 
+// printFacts prints names and their values.
+func (c *console) printFacts(facts [][2]string) {
+	rows := c.table()
+	for _, fact := range facts {
+		rows.add([]cell{{fact[0], dim}, {text: fact[1]}})
+	}
+	rows.flush()
+}
+
+// listPages prints a listing page by page, as JSON or as rows. A limit of 0 is none.
+func listPages[T any](a *app, rows *table, noun string, limit int, next func(size int) (page []T, more bool, err error), row func(T) []cell) error {
+	for shown := 0; ; {
+		size := 500
+		if limit > 0 {
+			size = min(size, limit-shown)
+		}
+		page, more, err := next(size)
+		if err != nil {
+			return err
+		}
+		switch shown += len(page); {
+		case a.json:
+			err = writeJSONLines(a, page)
+		case shown == 0:
+			a.note("no %s matches", noun)
+		default:
+			for _, item := range page {
+				rows.add(row(item))
+			}
+			rows.flush()
+		}
+		if err != nil || !more || shown == limit {
+			return err
+		}
+	}
+}
+
 func runeColumns(r rune) int {
 	if r < 0x300 {
 		return 1

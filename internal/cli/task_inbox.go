@@ -100,11 +100,16 @@ func (a *app) printTrace(ctx context.Context, e *engine.Engine, t engine.Task, a
 	lines, err := e.Trace(ctx, claim.ID)
 	if err != nil {
 		return err
-	} else if a.json {
-		return writeJSONLines(a, lines)
 	}
 	if a.note("attempt %d of task %s: %s", claim.Attempt, t.ID, describeAttempt(claim)); len(lines) == 0 {
 		a.note("it has no trace: it printed nothing, is still running, or lost its runner")
+	}
+	return a.printTraceLines(lines)
+}
+
+func (a *app) printTraceLines(lines []engine.TraceLine) error {
+	if a.json {
+		return writeJSONLines(a, lines)
 	}
 	for _, line := range lines {
 		text, whole := strings.CutSuffix(line.Text, "\n")

@@ -62,7 +62,7 @@ func (a *app) printTask(t engine.Task) {
 	if w := t.Work; w != nil {
 		for _, fact := range [][2]string{
 			{"attempts", fmt.Sprintf("%d of %d used", w.Failures, w.MaxAttempts)},
-			{"needs", strings.Join(w.Needs, ", ")}, {"requires", strings.Join(w.Require, ", ")}, {"retry of", w.RetryOf}, {"retried as", w.RetriedAs},
+			{"mission", w.Mission}, {"needs", strings.Join(w.Needs, ", ")}, {"requires", strings.Join(w.Require, ", ")}, {"retry of", w.RetryOf}, {"retried as", w.RetriedAs},
 		} {
 			if fact[1] != "" {
 				facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
@@ -166,31 +166,16 @@ func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {
 	}
 	rows := a.table("ID", "STATE", "FROM", "TO", "UPDATED", "DESCRIPTION")
 	rows.clip = true
-	for shown := 0; ; {
-		if q.Limit = 500; limit > 0 {
-			q.Limit = min(q.Limit, limit-shown)
-		}
+	return listPages(a, rows, "task", limit, func(size int) ([]engine.Task, bool, error) {
+		q.Limit = size
 		page, err := e.Tasks(ctx, q)
-		if err != nil {
-			return err
-		}
-		switch shown += len(page.Tasks); {
-		case a.json:
-			err = writeJSONLines(a, page.Tasks)
-		case shown == 0:
-			a.note("no task matches")
-		default:
-			for _, t := range page.Tasks {
-				row := cells(t.ID, t.State, t.From, t.To, formatTime(t.UpdatedAt), clip(t.Description, 200))
-				row[1].colour = stateColour(t.State)
-				rows.add(row)
-			}
-			rows.flush()
-		}
-		if q.After = page.Next; err != nil || page.Next == 0 || shown == limit {
-			return err
-		}
-	}
+		q.After = page.Next
+		return page.Tasks, page.Next != 0, err
+	}, func(t engine.Task) []cell {
+		row := cells(t.ID, t.State, t.From, t.To, formatTime(t.UpdatedAt), clip(t.Description, 200))
+		row[1].colour = stateColour(t.State)
+		return row
+	})
 }
 
 func (a *app) taskWait() *cobra.Command {

@@ -126,9 +126,5 @@ func (a *app) printReplayed(r engine.Replayed, stats bool) {
 			{"digest", took(s.Digest) + ", which a normal start skips"},
 		}...)
 	}
-	rows := a.table()
-	for _, fact := range facts {
-		rows.add([]cell{{fact[0], dim}, {text: fact[1]}})
-	}
-	rows.flush()
+	a.printFacts(facts)
 }

@@ -1,5 +1,5 @@
-// Package demo shows a journal surviving a killed runner. Everything that it
-// prints it has observed.
+// Package demo shows a journal surviving a killed runner, and a mission landing.
+// Everything that it prints it has observed.
 package demo
 
 import (
@@ -20,6 +20,7 @@ import (
 
 const (
 	agent        = "builder"
+	missionAgent = "designer"
 	artifactType = "report"
 	taskCount    = 60
 	runnerCount  = 4
@@ -35,6 +36,8 @@ type Outcome struct {
 	TakenOver string `json:"taken_over"` // the task that it held
 	TakenBy   string `json:"taken_by"`
 	Receipt   string `json:"receipt"` // the digest of that task's artifact
+	Mission   string `json:"mission"`
+	Landing   string `json:"landing"` // the id of its receipt
 	Completed int64  `json:"completed"`
 	Records   uint64 `json:"records"`
 	OK        bool   `json:"ok"`
@@ -42,22 +45,22 @@ type Outcome struct {
 
 type demo struct {
 	Outcome
-	story  io.Writer
-	engine *engine.Engine
-	held   string // the killed runner's claim
+	story   io.Writer
+	engine  *engine.Engine
+	command func(name string, part Part) *exec.Cmd
+	held    string // the killed runner's claim
 }
 
 func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.story, format+"\n", args...) }
 
 // Run plays the demo in an empty directory. command makes a process that calls Work.
-func Run(ctx context.Context, dir string, story io.Writer, command func(name string, stall bool) *exec.Cmd) (_ Outcome, err error) {
-	d := &demo{Outcome: Outcome{Path: dir}, story: story}
+func Run(ctx context.Context, dir string, story io.Writer, command func(name string, part Part) *exec.Cmd) (_ Outcome, err error) {
+	d := &demo{Outcome: Outcome{Path: dir}, story: story, command: command}
 	if d.engine, err = engine.Create(ctx, dir, engine.Options{Actor: "planner"}); err != nil {
 		return d.Outcome, err
 	}
 	defer d.engine.Close()
-	work := func(ctx context.Context) error { return d.work(ctx, command) }
-	for _, step := range []func(context.Context) error{d.plan, work, d.review, d.verify} {
+	for _, step := range []func(context.Context) error{d.plan, d.work, d.review, d.judge, d.execute, d.land, d.verify} {
 		if err := step(ctx); err != nil {
 			return d.Outcome, err
 		}
@@ -79,7 +82,7 @@ func (d *demo) plan(ctx context.Context) error {
 	return err
 }
 
-func (d *demo) work(ctx context.Context, command func(name string, stall bool) *exec.Cmd) error {
+func (d *demo) work(ctx context.Context) error {
 	var runners []*exec.Cmd
 	defer func() {
 		for _, cmd := range runners {
@@ -90,7 +93,11 @@ func (d *demo) work(ctx context.Context, command func(name string, stall bool) *
 		}
 	}()
 	for i := range runnerCount {
-		cmd := command(fmt.Sprint("runner-", i+1), i == 0)
+		part := Builder
+		if i == 0 {
+			part = Doomed
+		}
+		cmd := d.command(fmt.Sprint("runner-", i+1), part)
 		cmd.Stderr = os.Stderr
 		report, err := cmd.StdoutPipe()
 		if err == nil {
@@ -155,6 +162,6 @@ func (d *demo) verify(ctx context.Context) error {
 	if d.Records, d.OK = report.Records, report.OK; !d.OK {
 		return &engine.Error{Code: report.Problems[0].Code, Message: report.Problems[0].Message}
 	}
-	d.say("6. Verified %d records from the first: bytes, hash chain and rules, and %d blobs and %d signatures.", report.Records, report.Blobs, report.HMACs)
+	d.say("7. Verified %d records from the first: bytes, hash chain and rules, and %d blobs and %d signatures.", report.Records, report.Blobs, report.HMACs)
 	return nil
 }

@@ -2,8 +2,10 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -11,13 +13,29 @@ import (
 	"github.com/taskjournal/taskjournal/runner"
 )
 
-// Work is one runner, which drains the demo's inbox. With stall set it reports the
-// task that it has started once it has finished a few, and never finishes that one.
-func Work(ctx context.Context, e *engine.Engine, stall bool, report io.Writer) error {
+// Part is what one of the demo's processes does.
+type Part string
+
+// The parts.
+const (
+	Builder  Part = "builder"  // drains the inbox
+	Doomed   Part = "doomed"   // finishes a few tasks, reports the next, and never finishes that one
+	Designer Part = "designer" // runs the mission
+	Checker  Part = "checker"  // is its gate's check
+)
+
+// Work plays a part.
+func Work(ctx context.Context, e *engine.Engine, part Part, report io.Writer) error {
+	if part == Checker {
+		return check(ctx, e, report)
+	}
 	finished := 0
 	r := runner.Runner{Journal: e, Agent: agent, Mode: runner.Drain, Lease: lease}
+	if part == Designer {
+		r.Agent, r.Lease = missionAgent, engine.DefaultLease
+	}
 	r.Handler = runner.Func(func(ctx context.Context, job *runner.Job) error {
-		if stall && finished == doomedAfter {
+		if part == Doomed && finished == doomedAfter {
 			fmt.Fprintln(report, job.Task.ID)
 			select {
 			case <-ctx.Done():
@@ -31,4 +49,13 @@ func Work(ctx context.Context, e *engine.Engine, stall bool, report io.Writer) e
 		return err
 	})
 	return r.Run(ctx)
+}
+
+// check passes a candidate that has a report.
+func check(ctx context.Context, e *engine.Engine, out io.Writer) error {
+	reports, err := e.Artifacts(ctx, engine.ArtifactQuery{Task: os.Getenv("TASKJOURNAL_TASK"), Type: artifactType})
+	if fmt.Fprintf(out, "reports in the candidate: %d\n", len(reports)); err == nil && len(reports) == 0 {
+		err = errors.New("the candidate has no report")
+	}
+	return err
 }

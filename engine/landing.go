@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// MissionIntent is the first step of a landing, and only reads. It checks the
+// mission's head and state, its target's store version, and every byte of its
+// candidate and its check's trace. Give it to [Engine.Intent], or to Do.
+type MissionIntent struct {
+	ID string `json:"id"`
+	Expect
+
+	found *projection.Intent
+}
+
+// Intent returns what a landing would rest on, with the digest that LandMission takes.
+func (e *Engine) Intent(ctx context.Context, q MissionIntent) (projection.Intent, error) {
+	intent, err := e.findIntent(ctx, q)
+	if err == nil {
+		err = e.checkEvidence(ctx, intent)
+	}
+	return intent, wrap(err)
+}
+
+func (e *Engine) findIntent(ctx context.Context, q MissionIntent) (intent projection.Intent, err error) {
+	err = e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+		m, err := tx.Mission(q.ID)
+		if err != nil {
+			return err
+		}
+		if err = q.check(m); err == nil {
+			intent, err = tx.Intent(m)
+		}
+		return aboutMission(m, err)
+	})
+	return intent, err
+}
+
+func (e *Engine) checkEvidence(ctx context.Context, intent projection.Intent) error {
+	blobs := []projection.Blob{intent.Candidate.Trace, intent.Check.Trace}
+	for _, artifact := range intent.Candidate.Artifacts {
+		blobs = append(blobs, artifact.Blob)
+	}
+	for _, b := range blobs {
+		if b.IsZero() {
+			continue
+		}
+		content, err := e.OpenBlob(ctx, b)
+		if err == nil {
+			_, err = io.Copy(io.Discard, content)
+			_ = content.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("mission %q cannot land on this evidence: %w", intent.Mission, err)
+		}
+	}
+	return nil
+}
+
+func (MissionIntent) reads() reach { return allState }
+
+func (c MissionIntent) stage(ctx context.Context, e *Engine) (Command, error) {
+	if err := checkName("id", c.ID); err != nil {
+		return nil, err
+	}
+	intent, err := e.Intent(ctx, c)
+	c.found = &intent
+	return c, err
+}
+
+func (c MissionIntent) prepare(*preparation) (step, error)  { return c, nil }
+func (c MissionIntent) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }
+
+func (c MissionIntent) run(b *batch, reply *Reply) error {
+	reply.Seq, reply.Intent = b.seq(), c.found
+	return nil
+}
+
+// LandMission is the second step. It checks all again, and writes the landing and its
+// one receipt in one batch, which raises the target's store version. A repeat gives
+// the same receipt. A landing records a decision, and merges nothing.
+type LandMission struct {
+	ID     string       `json:"id"`
+	Intent journal.Hash `json:"intent"`
+	Reason string       `json:"reason,omitzero"`
+	Expect
+}
+
+func (LandMission) reads() reach { return allState }
+
+// stage reads the evidence outside the lock. Any refusal is left to the step, which
+// knows a retry.
+func (c LandMission) stage(ctx context.Context, e *Engine) (Command, error) {
+	if c.Intent == (journal.Hash{}) {
+		return nil, refuse(InvalidArgument, "intent is missing; give the digest that mission intent returns")
+	}
+	intent, err := e.findIntent(ctx, MissionIntent{ID: c.ID})
+	if err == nil && intent.Digest == c.Intent {
+		err = e.checkEvidence(ctx, intent)
+	} else if err != nil && (AsError(err).Code.refuses() || AsError(err).Code == NotFound) {
+		err = nil
+	}
+	return c, err
+}
+
+func (c LandMission) prepare(p *preparation) (step, error) {
+	s := newMissionStep(projection.StepLand, c.ID, c.Expect)
+	s.choice.Evidence.Intent = c.Intent
+	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.land", c))
+}
+
+// BumpTarget raises a target's store version, because it has changed from outside.
+// Missions that were dispatched before must then be rebased.
+type BumpTarget struct {
+	Target    string  `json:"target"`
+	Reason    string  `json:"reason,omitzero"`
+	ExpectRev *uint64 `json:"expect_rev,omitzero"` // counts its bumps
+}
+
+type bumpStep struct {
+	BumpTarget
+	body []byte
+}
+
+func (c BumpTarget) prepare(p *preparation) (step, error) {
+	if err := firstError(checkName("target", c.Target), checkText("reason", c.Reason, MaxTextBytes)); err != nil {
+		return nil, err
+	}
+	return &bumpStep{c, p.reasonBody(p.text("reason", c.Reason))}, identify(p, "mission.bump", c)
+}
+
+func (s *bumpStep) run(b *batch, reply *Reply) error {
+	if err := b.grant.allows(projection.StepLand.Role()); err != nil {
+		return err
+	}
+	version, err := b.tx.StoreVersion(s.Target)
+	if err != nil {
+		return err
+	}
+	w := write{stream: projection.TargetStreams + s.Target, recordType: projection.TypeTargetBumped, body: s.body, expectRev: s.ExpectRev}
+	if w.data, err = json.Marshal(projection.TargetBumped{StoreVersion: version + 1}); err != nil {
+		return err
+	}
+	reply.StoreVersion = version + 1
+	return w.run(b, reply)
+}
+
+func (s *bumpStep) recall(r *recollection) (Reply, error) {
+	record, err := r.next(projection.TypeTargetBumped)
+	var data projection.TargetBumped
+	if err == nil {
+		err = json.Unmarshal(record.Data, &data)
+	}
+	return Reply{Seq: record.Seq, Stream: record.Stream, Rev: record.Rev, StoreVersion: data.StoreVersion}, err
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Advice says what a mission waits for. One that has ended has none.
+type Advice struct {
+	Awaits     string `json:"awaits,omitzero"` // the role
+	WaitingFor string `json:"waiting_for,omitzero"`
+	// Next has the arguments of each command that may come next, the usual one
+	// first. AGENT, CMD, FILE and TEXT stand for what only the user knows.
+	Next [][]string `json:"next,omitempty"`
+}
+
+// next adds a command, in whose pattern each _ stands for the next value.
+func (a *Advice) next(pattern string, values ...string) {
+	words := strings.Fields(pattern)
+	for i := range words {
+		if words[i] == "_" {
+			words[i], values = values[0], values[1:]
+		}
+	}
+	a.Next = append(a.Next, words)
+}
+
+func (m *Mission) await(role, format string, args ...any) {
+	m.Awaits, m.WaitingFor = role, fmt.Sprintf(format, args...)
+}
+
+func (m *Mission) advise(tx *projection.Tx, now time.Time) error {
+	switch m.State {
+	case statemachine.Judging:
+		m.awaitReview("its packet", "mission review _ approve --dispatch AGENT", m.ID)
+	case statemachine.Review:
+		m.awaitReview("its candidate", "mission review _ approve --candidate _", m.ID, m.Candidate.Digest.String())
+	case statemachine.Revising:
+		if m.await(statemachine.Author, "a packet with the changes that were asked for"); m.Step == projection.StepRebase {
+			m.await(statemachine.Author, "another iteration on store version %d of its target; the packet may stay", m.StoreVersion)
+			m.next("mission revise _ --dispatch _", m.ID, m.Dispatch.Agent)
+		}
+		m.next("mission revise _ --packet FILE", m.ID)
+	case statemachine.Dispatching, statemachine.Executing:
+		return m.awaitTask(tx, now)
+	case statemachine.Gate:
+		m.await(statemachine.Service, "the gate's decision on its candidate")
+		for _, rest := range []string{"review -- CMD", "-- CMD", "review", "pass", "fail --reason TEXT"} {
+			m.next("mission gate _ "+rest, m.ID)
+		}
+	case statemachine.MergeWait:
+		if m.StoreVersion == m.Candidate.StoreVersion {
+			m.await(statemachine.Service, "its landing")
+			m.next("mission intent _", m.ID)
+		} else {
+			m.await(statemachine.Service, "a rebase, since its target has moved on from store version %d to %d", m.Candidate.StoreVersion, m.StoreVersion)
+			m.next("mission rebase _", m.ID)
+		}
+		m.next("mission archive _", m.ID)
+	}
+	return nil
+}
+
+func (m *Mission) awaitReview(what, approval string, values ...string) {
+	barred := fmt.Sprintf("%q", m.Author)
+	if agent := m.Dispatch.Agent; agent != "" && agent != m.Author {
+		barred += fmt.Sprintf(" and %q", agent)
+	}
+	m.await(statemachine.Reviewer, "a review of %s, by an actor other than %s", what, barred)
+	m.next(approval, values...)
+	m.next("mission review _ change --reason TEXT", m.ID)
+	m.next("mission review _ reject --reason TEXT", m.ID)
+}
+
+func (m *Mission) awaitTask(tx *projection.Tx, now time.Time) error {
+	t, err := tx.Task(projection.TaskStreams + m.Dispatch.Task)
+	if err != nil {
+		return err
+	}
+	why, err := explain(tx, t, now)
+	if err != nil {
+		return err
+	}
+	switch by := m.Dispatch.StartBy; {
+	case m.State == statemachine.Dispatching && !by.IsZero() && !now.Before(by):
+		m.await(statemachine.Service, "its end, since task %q did not start by %s; the next claim by anyone fails it", t.ID, by.Format(time.RFC3339))
+		m.next("inbox expire")
+	case why.Standing == projection.Held && !now.Before(why.Claim.Expires):
+		m.await(statemachine.Service, "task %q: %s", t.ID, why.Reason)
+		m.next("inbox expire")
+	case why.Standing == projection.Held:
+		m.await(statemachine.Runner, "task %q: %s", t.ID, why.Reason)
+		m.next("task wait _", t.ID)
+	case why.Standing == projection.NeedsInput:
+		m.await(statemachine.Author, "an answer to the question that task show gives for %q", t.ID)
+		m.next("task answer _ TEXT", t.ID)
+	default:
+		m.await(statemachine.Runner, "a runner of %q, to take task %q", t.To, t.ID)
+		m.next("run --agent _ --once -- CMD", t.To)
+	}
+	m.next("mission abort _ --reason TEXT", m.ID)
+	return nil
+}

@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/internal/digest"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+const (
+	packetDomain   = "taskjournal-packet-v1"
+	maxStartWithin = 365 * 24 * time.Hour
+)
+
+// missionStep is the step of every command that moves a mission. The rules fill in
+// its record, and dictate those that follow.
+type missionStep struct {
+	id     string
+	expect Expect
+	choice projection.MissionMoved
+	checks bool          // it is a gate that runs a check
+	within time.Duration // of a dispatch
+	text   missionBody
+	body   []byte
+}
+
+// missionBody is the body of a mission's record.
+type missionBody struct {
+	Reason  string             `json:"reason,omitzero"`
+	Command []string           `json:"command,omitempty"`
+	Packet  stdjson.RawMessage `json:"packet,omitzero"`
+}
+
+func newMissionStep(step projection.MissionStep, id string, expect Expect) *missionStep {
+	return &missionStep{id: id, expect: expect, choice: projection.MissionMoved{Step: step}}
+}
+
+// supply takes a command's packet, and leaves it in its one spelling. The digest is
+// that of what is stored, so that a reviewer can compute it again.
+func (s *missionStep) supply(p *preparation, packet *stdjson.RawMessage) error {
+	given := *packet
+	if *packet = nil; len(given) == 0 {
+		return refuse(InvalidArgument, "packet is missing; say what the work is, as text or as a JSON object")
+	}
+	compact, err := checkJSON("packet", given, MaxPartBytes)
+	if err != nil {
+		return err
+	}
+	var text string
+	if json.Unmarshal(compact, &text) == nil && len(bytes.TrimSpace([]byte(text))) == 0 || !bytes.ContainsAny(compact[:1], `"{[`) || len(compact) <= len("{}") {
+		return refuse(InvalidArgument, "packet is empty, or is a bare value; say what the work is, as text or as a JSON object")
+	}
+	*packet, s.text.Packet = p.canonical(compact), p.json("packet", compact)
+	s.choice.PacketDigest, err = digest.Of(packetDomain, s.text.Packet)
+	return err
+}
+
+func (s *missionStep) dispatch(p *preparation, agent string, within Age) (err error) {
+	switch s.within = time.Duration(within); {
+	case agent == "" && within != 0:
+		return refuse(InvalidArgument, "start_within bounds a dispatch; give both")
+	case agent == "":
+		return nil
+	case within != 0 && (s.within < time.Millisecond || s.within > maxStartWithin):
+		return refuse(InvalidArgument, "start_within is %v; give 1ms to 365d", s.within)
+	}
+	s.choice.Evidence.Dispatch.Agent = agent
+	s.choice.Evidence.Dispatch.Task, err = p.engine.newID()
+	return firstError(checkName("dispatch", agent), err)
+}
+
+// finish comes last, and encodes the body.
+func (s *missionStep) finish(p *preparation, reason string) (err error) {
+	if err = firstError(checkName("id", s.id), checkText("reason", reason, MaxTextBytes)); err == nil {
+		s.text.Reason = p.text("reason", reason)
+		s.body, err = json.Marshal(&s.text)
+	}
+	return err
+}
+
+func (s *missionStep) run(b *batch, reply *Reply) error {
+	if err := b.grant.allows(s.choice.Step.Role()); err != nil {
+		return err
+	}
+	m, err := b.tx.Mission(s.id)
+	if err != nil && (s.choice.Step != projection.StepOpen || !errors.Is(err, projection.ErrNoMission)) {
+		return err
+	}
+	reply.Deduplicated = s.choice.Step == projection.StepLand && m.Receipt != nil && m.Receipt.Intent == s.choice.Evidence.Intent
+	if !reply.Deduplicated {
+		if err := s.take(b, m); err != nil {
+			return aboutMission(m, err)
+		}
+	}
+	if m, err = b.tx.Mission(s.id); err == nil {
+		reply.Seq, reply.Mission, reply.Receipt = b.seq(), m, m.Receipt
+	}
+	if reply.Deduplicated {
+		reply.Seq = m.LastSeq
+	}
+	return err
+}
+
+func (s *missionStep) take(b *batch, m *projection.Mission) error {
+	if err := s.expect.check(m); err != nil {
+		return err
+	}
+	choice := s.choice
+	if d := &choice.Evidence.Dispatch; d.Agent != "" {
+		if s.within > 0 {
+			d.StartBy = b.now.Add(s.within).Truncate(time.Microsecond)
+		}
+		if err := nameDispatch(b.tx, m, choice.Step, &d.Task); err != nil {
+			return err
+		}
+	}
+	data, err := b.tx.Propose(m, choice, b.item.request.Actor, b.now)
+	if err == nil && s.checks && choice.Evidence.Check.ExitStatus == nil {
+		err = refuse(MissingEvidence, "the check has no exit_status; run it, and give its result")
+	}
+	if err == nil {
+		err = b.checkStored(choice.Evidence.Check.Trace)
+	}
+	if err != nil {
+		return err
+	}
+	return emitData(b, projection.MissionStreams+s.id, s.recordType(), data, s.body)
+}
+
+func (s *missionStep) recordType() string {
+	if s.choice.Step == projection.StepOpen {
+		return projection.TypeMissionOpened
+	}
+	return projection.TypeMissionMoved
+}
+
+// nameDispatch calls a dispatch MISSION@ITERATION, if that id is free and not too long.
+func nameDispatch(tx *projection.Tx, m *projection.Mission, step projection.MissionStep, id *string) error {
+	iteration := m.Iteration
+	if step != projection.StepApprove {
+		iteration++
+	}
+	name := fmt.Sprintf("%s@%d", m.ID, iteration)
+	head, err := tx.Stream(projection.TaskStreams + name)
+	if head.Rev == 0 && len(name) <= MaxNameBytes {
+		*id = name
+	}
+	return err
+}
+
+func (x Expect) check(m *projection.Mission) error {
+	switch {
+	case x.ExpectHead != journal.Hash{} && x.ExpectHead != m.Head:
+		return refuse(StaleHead, "mission %q is not at the head %s; read it again and decide anew", m.ID, x.ExpectHead)
+	case x.ExpectRev != nil && *x.ExpectRev != m.Rev:
+		return refuse(StaleRev, "mission %q is at rev %d, not %d; read it again and decide anew", m.ID, m.Rev, *x.ExpectRev)
+	}
+	return nil
+}
+
+// aboutMission adds to a refusal where its mission is.
+func aboutMission(m *projection.Mission, err error) error {
+	refusal := AsError(err)
+	if err == nil || !refusal.Code.refuses() || m.Rev == 0 {
+		return err
+	}
+	if refusal.State, refusal.Rev, refusal.Head = m.State, m.Rev, m.Head; refusal.Code == IllegalTransition {
+		refusal.Allowed = statemachine.Mission().Next(m.State)
+	}
+	return refusal
+}
+
+// wrote reports whether a record may be this step's. It decides alone once the
+// record's body, with the request's digest, has been erased.
+func (s *missionStep) wrote(r *journal.Record, data *projection.MissionMoved) bool {
+	if r.Stream != projection.MissionStreams+s.id {
+		return false
+	} else if !s.checks {
+		return data.Step == s.choice.Step
+	}
+	asked, stored := &s.choice.Evidence, &data.Evidence
+	return stored.Check.ExitStatus != nil && (asked.Check.ExitStatus == nil || *asked.Check.ExitStatus == *stored.Check.ExitStatus) &&
+		(asked.CandidateDigest == journal.Hash{} || asked.CandidateDigest == stored.CandidateDigest)
+}
+
+func (s *missionStep) recall(r *recollection) (reply Reply, err error) {
+	var data projection.MissionMoved
+	last, wrote, err := r.nextIf(s.recordType(), func(record *journal.Record) bool {
+		return json.Unmarshal(record.Data, &data) == nil && s.wrote(record, &data)
+	})
+	switch {
+	case err != nil:
+	case !wrote && s.choice.Step == projection.StepLand: // In a Batch, it may have been a repeat itself.
+		return s.recallLanding(r)
+	case !wrote:
+		err = errOtherCommand
+	case data.To == statemachine.Landed:
+		last, err = r.next(projection.TypeMissionReceipt)
+	case data.To == statemachine.Dispatching:
+		_, err = r.next(projection.TypeTaskCreated)
+	case data.From == statemachine.Dispatching || data.From == statemachine.Executing:
+		_, err = r.next(projection.TypeTaskMoved)
+	}
+	if err != nil {
+		return reply, err
+	}
+	m, _, err := r.engine.foldMission(r.ctx, s.id, last.Seq)
+	return Reply{Seq: r.seq - 1, Mission: &m, Receipt: m.Receipt}, err
+}
+
+func (s *missionStep) recallLanding(r *recollection) (reply Reply, err error) {
+	err = r.engine.state.Inspect(r.ctx, func(tx *projection.Tx) error {
+		m, err := tx.Mission(s.id)
+		if errors.Is(err, projection.ErrNoMission) || err == nil && m.Receipt == nil {
+			return errOtherCommand
+		} else if err == nil {
+			reply = Reply{Seq: m.LastSeq, Deduplicated: true, Mission: new(*m), Receipt: m.Receipt}
+		}
+		return err
+	})
+	return reply, err
+}
+
+// followMission takes the record by which a mission has followed its task, if that comes next.
+func (r *recollection) followMission(reply *Reply) error {
+	record, follows, err := r.nextIf(projection.TypeMissionMoved, func(record *journal.Record) bool {
+		var data projection.MissionMoved
+		return json.Unmarshal(record.Data, &data) == nil && data.Step.Role() == ""
+	})
+	if follows {
+		reply.Seq = record.Seq
+	}
+	return err
+}

@@ -1,0 +1,106 @@
+package projection
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/internal/digest"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const (
+	targetKeys = "target/" // a target's store version
+
+	intentDomain  = "taskjournal-land-intent-v1"
+	receiptDomain = "taskjournal-landing-receipt-v1"
+)
+
+// subject ties a digest to one iteration of one mission.
+type subject struct {
+	Mission      string       `json:"mission"`
+	Target       string       `json:"target"`
+	Iteration    int          `json:"iteration"`
+	PacketDigest journal.Hash `json:"packet_digest"`
+}
+
+func (m *Mission) subject() subject { return subject{m.ID, m.Target, m.Iteration, m.PacketDigest} }
+
+// Intent is all that a landing would rest on. Its digest is that of the other fields.
+type Intent struct {
+	Digest       journal.Hash `json:"digest,omitzero"`
+	Mission      string       `json:"mission"`
+	Target       string       `json:"target"`
+	State        string       `json:"state"`
+	Head         journal.Hash `json:"head"`
+	StoreVersion uint64       `json:"store_version"`
+	Iteration    int          `json:"iteration"`
+	PacketDigest journal.Hash `json:"packet_digest"`
+	Candidate    Candidate    `json:"candidate"`
+	Check        Result       `json:"check,omitzero"`
+	GateSeq      uint64       `json:"gate_seq"`
+	ApprovalSeq  uint64       `json:"approval_seq,omitzero"`
+}
+
+// Intent returns what landing m now would rest on, or says why it cannot land.
+func (tx *Tx) Intent(m *Mission) (Intent, error) {
+	if err := m.CheckStep(StepLand); err != nil {
+		return Intent{}, err
+	}
+	version, err := tx.StoreVersion(m.Target)
+	if err != nil {
+		return Intent{}, err
+	} else if version != m.Candidate.StoreVersion {
+		return Intent{}, violate(ErrStaleStore, "mission %q was dispatched at store version %d of target %q, which is now at %d; run mission rebase, and then revise and dispatch it again",
+			m.ID, m.Candidate.StoreVersion, m.Target, version)
+	}
+	intent := Intent{
+		Mission: m.ID, Target: m.Target, State: m.State, Head: m.Head, StoreVersion: version, Iteration: m.Iteration, PacketDigest: m.PacketDigest,
+		Candidate: *m.Candidate, Check: m.Check, GateSeq: m.GateSeq, ApprovalSeq: m.ApprovalSeq,
+	}
+	intent.Digest, err = digest.Of(intentDomain, intent)
+	return intent, err
+}
+
+// dictateReceipt takes a mission as it was before it landed.
+func (tx *Tx) dictateReceipt(m *Mission, actor string) error {
+	intent, err := tx.Intent(m)
+	if err != nil {
+		return err
+	}
+	receipt := Landing{
+		Mission: m.ID, Target: m.Target, StoreVersion: intent.StoreVersion + 1, Actor: actor, Role: StepLand.Role(),
+		Iteration: m.Iteration, PacketDigest: m.PacketDigest, Candidate: m.Candidate.Digest, Intent: intent.Digest,
+	}
+	receipt.ID, err = digest.Of(receiptDomain, receipt)
+	tx.due = Sequel{Stream: MissionStreams + m.ID, Type: TypeMissionReceipt, data: exactly[Landing]{receipt}}
+	return err
+}
+
+// StoreVersion counts a target's landings and bumps. A target that no mission has
+// named gives ErrNoTarget.
+func (tx *Tx) StoreVersion(target string) (uint64, error) {
+	n, ok, err := get[number](tx.core, targetKeys+target, decodeNumber)
+	if err == nil && !ok {
+		err = violate(ErrNoTarget, "no mission has the target %q; check the name against the mission list", target)
+	}
+	return uint64(n), err
+}
+
+func (tx *Tx) addTarget(target string, seq uint64) error {
+	_, err := tx.StoreVersion(target)
+	if errors.Is(err, ErrNoTarget) {
+		tx.core.put(targetKeys+target, seq, number(0))
+		return nil
+	}
+	return err
+}
+
+func (tx *Tx) foldBump(r *journal.Record) error {
+	target := strings.TrimPrefix(r.Stream, TargetStreams)
+	version, err := tx.StoreVersion(target)
+	if err != nil {
+		return err
+	}
+	tx.core.put(targetKeys+target, r.Seq, number(version+1))
+	return exactly[TargetBumped]{TargetBumped{version + 1}}.check(r)
+}

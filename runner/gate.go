@@ -1,0 +1,78 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Gate runs a program that checks a mission's candidate, and records its exit status
+// and its trace with the gate's decision.
+//
+// The program gets the mission as one line of JSON on standard input, and the
+// variables TASKJOURNAL_MISSION, TASKJOURNAL_CANDIDATE, and TASKJOURNAL_TASK, which
+// names the task whose artifacts the candidate is.
+type Gate struct {
+	Journal Journal
+	Command Command
+	Timeout time.Duration // after which the check is stopped, and has failed; default none
+}
+
+// Run takes a request for an engine.GateMission, and fills in its Check. The program
+// is not started if the request would be refused, or its key has been used. Nothing
+// is recorded if it cannot be started, or if ctx ends first.
+func (g Gate) Run(ctx context.Context, req engine.Request) (engine.Reply, error) {
+	c, ok := req.Command.(engine.GateMission)
+	if !ok || g.Journal == nil || len(g.Command.Args) == 0 {
+		return engine.Reply{}, &engine.Error{Code: engine.InvalidArgument, Message: "a gate needs a journal, a program, and a GateMission"}
+	}
+	c.Check = &engine.Check{Command: g.Command.Args}
+	req.Command = c
+	if reply, err := g.Journal.Do(ctx, req); !errors.Is(err, engine.MissingEvidence) {
+		return reply, err
+	}
+	m, err := g.Journal.Mission(ctx, engine.MissionQuery{ID: c.ID})
+	if err != nil {
+		return engine.Reply{}, err
+	} else if m.State != statemachine.Gate {
+		return g.Journal.Do(ctx, req) // For a refusal that is up to date.
+	}
+	c.Candidate = cmp.Or(c.Candidate, m.Candidate.Digest)
+	if err := g.check(ctx, m, c.Check); err != nil {
+		return engine.Reply{}, err
+	}
+	req.Command = c
+	return persist(context.WithoutCancel(ctx), g.Journal, req)
+}
+
+func (g Gate) check(ctx context.Context, m engine.Mission, into *engine.Check) error {
+	input, err := json.Marshal(&m, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	work := ctx
+	if g.Timeout > 0 {
+		var cancel context.CancelFunc
+		work, cancel = context.WithTimeout(ctx, g.Timeout)
+		defer cancel()
+	}
+	trace := newTrace(defaultTraceBytes)
+	result := g.Command.run(work, launch{
+		input: input, stdout: trace.stream("stdout"), stderr: trace.stream("stderr"), started: func(int) error { return nil },
+		env: []string{"TASKJOURNAL_MISSION=" + m.ID, "TASKJOURNAL_CANDIDATE=" + m.Candidate.Digest.String(), "TASKJOURNAL_TASK=" + m.Dispatch.Task},
+	})
+	if _, ok := errors.AsType[notSpawned](result); ok || ctx.Err() != nil {
+		return engine.AsError(fmt.Errorf("the check did not finish, and nothing was recorded: %w", cmp.Or(ctx.Err(), result)))
+	} else if result != nil && work.Err() != nil {
+		fmt.Fprintf(trace.stream(runnerStream), "stopped, because it ran for longer than %v\n", g.Timeout)
+	}
+	into.ExitStatus, into.Trace = new(exitStatusOf(result)), trace.lines()
+	return nil
+}
