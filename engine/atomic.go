@@ -45,8 +45,8 @@ func (c Batch) prepare(p *preparation) (step, error) {
 	for i, command := range c.Commands {
 		var err error
 		switch command.(type) {
-		case nil, Batch, *Batch, ImportEvent, *ImportEvent, ClaimTask, *ClaimTask, Expire, *Expire, MissionIntent, *MissionIntent:
-			err = refuse(InvalidArgument, "a batch cannot hold a batch, an import, a claim, an expiry, an intent or nothing")
+		case nil, Batch, *Batch, ImportEvent, *ImportEvent, ClaimTask, *ClaimTask, Expire, *Expire, MissionIntent, *MissionIntent, Erase, *Erase:
+			err = refuse(InvalidArgument, "a batch cannot hold a batch, an import, a claim, an expiry, an intent, an erasure or nothing")
 		default:
 			all[i], err = command.prepare(p)
 		}

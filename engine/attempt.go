@@ -117,13 +117,13 @@ func (r *recollection) attemptReply(id string, last journal.Record) (reply Reply
 		}
 	}
 	claim, err := r.engine.state.Claim(r.ctx, id)
-	if reply.Seq, reply.Claim = max(reply.Seq, last.Seq), &claim; err != nil {
+	if reply.Seq, reply.Claim = cmp.Or(max(reply.Seq, last.Seq), r.seq-1), &claim; err != nil {
 		return reply, err
 	}
 	if strings.HasPrefix(last.Stream, projection.TaskStreams) {
 		reply.Task, err = r.engine.taskAfter(r.ctx, last)
 	} else {
-		reply.Task, err = r.engine.state.Task(r.ctx, claim.Task)
+		reply.Task, err = r.engine.taskAt(r.ctx, claim.Task, reply.Seq)
 	}
 	return reply, err
 }

@@ -6,15 +6,17 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
 )
 
 // Backup copies the journal in dir to dest, with its blobs and secrets, while
 // others go on writing. The copy is a journal that holds every commit
 // acknowledged before the call. It has no snapshots, which are derived.
 //
-// Run again, Backup adds only what is new. It never takes anything out of dest:
-// if the journal no longer holds all that dest does, the code is HistoryChanged.
+// Run again, Backup adds only what is new. It takes out of dest only what has been
+// erased. If the journal no longer holds all that dest does, the code is HistoryChanged.
 func Backup(ctx context.Context, dir, dest string, opts Options, progress func(done, total uint64)) (journal.Copied, error) {
 	if err := checkApart(dir, dest); err != nil {
 		return journal.Copied{}, err
@@ -24,8 +26,21 @@ func Backup(ctx context.Context, dir, dest string, opts Options, progress func(d
 		return journal.Copied{}, err
 	}
 	defer e.Close()
-	copied, err := journal.Copy(ctx, e.log, dest, e.opts.journal(), journal.CopyOptions{Update: true, Progress: progress})
+	copied, err := journal.Copy(ctx, e.log, dest, e.opts.journal(), journal.CopyOptions{Update: true, Progress: progress, Erased: eraseBlobsInCopy(ctx, dest, e.opts)})
 	return copied, wrap(err)
+}
+
+// eraseBlobsInCopy replays dest, and leaves no snapshot there.
+func eraseBlobsInCopy(ctx context.Context, dest string, opts Options) func(*journal.Dir, []journal.Record, []journal.Record) error {
+	return func(log *journal.Dir, erasures, quarantined []journal.Record) (err error) {
+		e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log}
+		e.blobs, e.upkeep.engine = blob.New(e.rig.FS, dest, opts.Rand), e
+		if e.state, err = projection.Load(ctx, log, projection.Options{Rig: opts.Rig}); err != nil {
+			return err
+		}
+		defer e.state.Close()
+		return e.eraseBlobs(ctx, erasures, quarantined)
+	}
 }
 
 // Restore verifies the journal in src, copies it to dest, and takes a snapshot
@@ -56,7 +71,7 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 		return journal.Copied{}, wrap(err)
 	}
 	defer from.Close()
-	copied, err := journal.Copy(ctx, from, dest, opts.journal(), journal.CopyOptions{Progress: stage(1)})
+	copied, err := journal.Copy(ctx, from, dest, opts.journal(), journal.CopyOptions{Progress: stage(1), Erased: eraseBlobsInCopy(ctx, dest, opts)})
 	if err == nil {
 		if err = resume(ctx, dest, opts, true); err != nil {
 			err = fmt.Errorf("the records are restored, but %s does not open: %w", dest, err)

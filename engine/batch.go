@@ -160,6 +160,9 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 		Type: recordType, Actor: b.item.request.Actor, Data: data, Body: body,
 	})
 	r := &b.records[len(b.records)-1]
+	if stream == journal.Stream {
+		r.Rev = 0
+	}
 	if len(b.records) == 1 {
 		r.Key, b.item.stream = b.key, stream
 	}

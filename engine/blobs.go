@@ -46,11 +46,21 @@ func (b *batch) checkStored(stored projection.Blob) error {
 
 // OpenBlob reads the content of an artifact or a trace. It checks the digest as it
 // goes, so the content can be trusted only once Read has returned io.EOF.
-func (e *Engine) OpenBlob(_ context.Context, b projection.Blob) (io.ReadCloser, error) {
+// Content that has been erased gives ErasedContent.
+func (e *Engine) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser, error) {
 	if err := e.checkBlobs(); err != nil {
 		return nil, err
 	}
 	content, err := e.blobs.Open(b.Digest, b.Size)
+	if _, damaged := errors.AsType[*blob.DamageError](err); damaged {
+		err = firstError(e.present().inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+			erased, err := tx.BlobErased(b.Digest)
+			if erased {
+				err = refuse(ErasedContent, "the content with the digest %s has been erased; audit findings says by whom and why", b.Digest)
+			}
+			return err
+		}), err)
+	}
 	return content, wrap(err)
 }
 
@@ -66,65 +76,98 @@ const collectEvery = 256
 // CollectBlobs removes the blobs that no record names, such as a crash or a refusal
 // leaves, if they were last written more than olderThan ago. It is safe beside any
 // writers: at worst one is told to give its command again.
-func (e *Engine) CollectBlobs(ctx context.Context, olderThan time.Duration, dryRun bool) (total Collected, err error) {
-	if err := e.checkBlobs(); err != nil {
-		return total, err
+func (e *Engine) CollectBlobs(ctx context.Context, olderThan time.Duration, dryRun bool) (Collected, error) {
+	if err := firstError(e.checkBlobs(), e.checkPresent()); err != nil {
+		return Collected{}, err
 	}
+	before := time.Now().Add(-olderThan)
+	total, err := e.sweepBlobs(ctx, dryRun, func(tx *projection.Tx, entry blob.Entry) (bool, error) { return e.abandoned(tx, entry, before) }, func(blob.Entry) {})
+	return total, wrap(err)
+}
+
+// abandoned reports whether no record names an entry, and nobody has written it since a time.
+func (e *Engine) abandoned(tx *projection.Tx, entry blob.Entry, since time.Time) (bool, error) {
+	if use, err := tx.BlobUse(entry.Digest); err != nil || use.Count > 0 {
+		return false, err
+	}
+	if _, written, err := e.blobs.Stat(entry); err != nil || written.After(since) {
+		return false, err
+	}
+	arriving, err := e.blobs.Arriving(entry)
+	return !arriving, err
+}
+
+// sweepBlobs removes the entries that a test dooms. It looks twice. The first look
+// spares writers a wait where there is nothing to remove, and each entry that it
+// picks is passed to picked. The second sees the very end of the log, and keeps that
+// from moving.
+func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*projection.Tx, blob.Entry) (bool, error), picked func(blob.Entry)) (total Collected, err error) {
 	entries, err := e.blobs.List()
 	if err != nil {
-		return total, wrap(err)
+		return total, err
 	}
 	for chunk := range slices.Chunk(entries, collectEvery) {
-		// The first look spares writers a wait where there is nothing to collect.
-		look := &collection{entries: chunk, before: time.Now().Add(-olderThan), dryRun: true}
-		err := e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
-			look.done = Collected{}
-			return look.collect(e.blobs, tx)
-		})
-		if err == nil && !dryRun && look.done.Files > 0 {
-			look.dryRun, look.done = false, Collected{}
-			_, err = e.Do(ctx, Request{Command: look})
+		look := func(tx *projection.Tx) error {
+			var kept []blob.Entry
+			for _, entry := range chunk {
+				if goes, err := doomed(tx, entry); err != nil && !errors.Is(err, fs.ErrNotExist) {
+					return err
+				} else if goes && err == nil {
+					kept = append(kept, entry)
+				}
+			}
+			chunk = kept
+			return nil
 		}
-		if total.Files, total.Bytes = total.Files+look.done.Files, total.Bytes+look.done.Bytes; err != nil {
+		remove := func() error { return e.removeBlobs(chunk, dryRun, &total) }
+		if err = e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error { return look(tx) }); err == nil && dryRun {
+			err = remove()
+		} else if err == nil && len(chunk) > 0 {
+			for _, entry := range chunk {
+				picked(entry)
+			}
+			err = e.atEnd(ctx, func(tx *projection.Tx) error {
+				if err := look(tx); err != nil {
+					return err
+				}
+				return remove()
+			})
+		}
+		if err != nil {
 			return total, err
 		}
 	}
 	return total, nil
 }
 
-// collection is a command that writes no record. It runs as one so as to see the
-// very end of the log, and to keep that from moving.
-type collection struct {
-	entries []blob.Entry
-	before  time.Time
-	dryRun  bool
-	done    Collected
-}
-
-func (c *collection) prepare(*preparation) (step, error)  { return c, nil }
-func (c *collection) run(b *batch, _ *Reply) error        { return c.collect(b.engine.blobs, b.tx) }
-func (c *collection) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }
-
-func (c *collection) collect(store *blob.Store, tx *projection.Tx) error {
-	for _, entry := range c.entries {
-		if entry.Digest != (journal.Hash{}) {
-			if use, err := tx.BlobUse(entry.Digest); err != nil {
-				return err
-			} else if use.Named {
-				continue
-			}
-		}
-		size, written, err := store.Stat(entry)
-		if err == nil && written.After(c.before) {
-			continue
-		} else if err == nil && !c.dryRun {
-			err = store.Remove(entry)
+func (e *Engine) removeBlobs(entries []blob.Entry, dryRun bool, total *Collected) error {
+	for _, entry := range entries {
+		size, _, err := e.blobs.Stat(entry)
+		if err == nil && !dryRun {
+			err = e.blobs.Remove(entry)
 		}
 		if err == nil {
-			c.done.Files, c.done.Bytes = c.done.Files+1, c.done.Bytes+size
+			total.Files, total.Bytes = total.Files+1, total.Bytes+size
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
+}
+
+// atEnd runs work on the state at the very end of the log, while it holds the write lock.
+func (e *Engine) atEnd(ctx context.Context, work func(*projection.Tx) error) error {
+	logTx, err := e.log.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer logTx.Abort()
+	tx := e.state.Begin()
+	defer tx.Drop()
+	if err := tx.Replay(func(after journal.Position, visit func(*journal.Record) error) error {
+		return logTx.Scan(ctx, after, visit)
+	}); err != nil {
+		return err
+	}
+	return work(tx)
 }

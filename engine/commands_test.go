@@ -230,7 +230,7 @@ func TestAClockThatJumpsHarmsNoOtherStream(t *testing.T) {
 		}
 	}
 	for at, want := range map[time.Time]string{ten: "a b", now: "a b c d"} {
-		if got := f.list(engine.ListQuery{At: engine.Point{Time: at}}); got != want {
+		if got := f.at(engine.Point{Time: at}).list(engine.ListQuery{}); got != want {
 			t.Errorf("at %v the tasks are %q, want %q", at, got, want)
 		}
 	}

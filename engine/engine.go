@@ -90,7 +90,7 @@ type Engine struct {
 	policy    atomic.Pointer[policy] // the last one seen by a commit
 	committer committer
 	upkeep    upkeep
-	past      pastState
+	origin    *Engine // if this one is a past of it
 	closing   sync.Once
 }
 
@@ -151,9 +151,12 @@ func (e *Engine) Log() journal.Log { return e.log }
 // ends without it.
 func (e *Engine) Close() (err error) {
 	e.closing.Do(func() {
+		if e.origin != nil {
+			e.state.Close()
+			return
+		}
 		e.committer.queue.drain()
 		e.upkeep.finish()
-		e.past.close()
 		e.state.Close()
 		err = wrap(e.log.Close())
 	})

@@ -88,6 +88,7 @@ const (
 	StaleIntent         Code = "stale_intent"
 	InboxOnly           Code = "execution_lifecycle_route_required"
 	NothingToClaim      Code = "nothing_to_claim"
+	ErasedContent       Code = "erased"
 	NotFound            Code = "not_found"
 	Timeout             Code = "timeout"
 	Corrupt             Code = "corrupt"
@@ -156,6 +157,7 @@ var codes = []CodeInfo{
 	code(NothingToClaim, 4, "No task is ready for the agent"),
 	code(NotFound, 4, "There is no such task, claim, artifact, mission, target, machine, record or projection",
 		projection.ErrNoMission, projection.ErrNoTarget, projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
+	code(ErasedContent, 4, "The artifact or trace has been erased"),
 	code(Timeout, 4, "A wait ran out", context.DeadlineExceeded),
 	code(Corrupt, 5, "Something durable is damaged or missing"),
 	code(Inconsistent, 5, "A stored record breaks a rule"),

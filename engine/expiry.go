@@ -12,7 +12,7 @@ import (
 const maxExpired = 1000
 
 // Expire ends the attempts whose leases have lapsed, and fails the missions that have
-// missed their time to start: up to 1,000 of each. Every claim does the same first, in
+// missed their time to start: up to 1,000 of each, or 4 MiB of records. Every claim does the same first, in
 // a batch of its own that stands even if there is then nothing to claim. So this is
 // needed only when nobody claims.
 type Expire struct{}
@@ -24,8 +24,10 @@ func (c Expire) prepare(p *preparation) (step, error) {
 func (Expire) run(b *batch, reply *Reply) error {
 	b.grant = nil // Whoever notices it may record it.
 	lapsed, _, err := b.engine.lapsed(b.tx, b.now, maxExpired)
-	for i := 0; i < len(lapsed) && err == nil; i++ {
-		err = b.endAttempt(lapsed[i], projection.AttemptExpired, projection.Result{}, "its lease ran out", new(Reply))
+	count := 0
+	// A mission's record may hold a large candidate, and a batch that is refused would stop all claims.
+	for ; count < len(lapsed) && b.size < maxGroupBytes && err == nil; count++ {
+		err = b.endAttempt(lapsed[count], projection.AttemptExpired, projection.Result{}, "its lease ran out", new(Reply))
 	}
 	if err != nil {
 		return err
@@ -34,7 +36,7 @@ func (Expire) run(b *batch, reply *Reply) error {
 	for i := 0; i < len(missed) && err == nil; i++ {
 		err = newMissionStep(projection.StepMiss, missed[i].ID, Expect{}).take(b, missed[i])
 	}
-	reply.Seq, reply.Expired = b.seq(), new(len(lapsed)+len(missed))
+	reply.Seq, reply.Expired = b.seq(), new(count+len(missed))
 	return err
 }
 

@@ -71,6 +71,14 @@ func (f *fixture) open(opts engine.Options) *fixture {
 	return g
 }
 
+func (f *fixture) at(p engine.Point) *fixture {
+	f.t.Helper()
+	past, err := f.At(f.t.Context(), p)
+	check(f.t, err)
+	f.t.Cleanup(func() { _ = past.Close() })
+	return &fixture{Engine: past, t: f.t}
+}
+
 func (f *fixture) reopen() *fixture {
 	f.t.Helper()
 	check(f.t, f.Close())

@@ -23,13 +23,12 @@ type Task struct {
 	// Packet is what a mission's dispatch carries. Description has it as text, if it fits.
 	Packet stdjson.RawMessage `json:"packet,omitzero"`
 
-	Messages  []Event `json:"messages,omitzero"`
-	History   []Event `json:"history,omitzero"` // the transitions
-	Artifacts []Event `json:"artifacts,omitzero"`
-	// Attempts are its claims as they are now, even in a past state.
-	Attempts []projection.Claim `json:"attempts,omitempty"`
-	Notes    []Event            `json:"notes,omitempty"`
-	Findings []Event            `json:"findings,omitempty"`
+	Messages  []Event            `json:"messages,omitzero"`
+	History   []Event            `json:"history,omitzero"` // the transitions
+	Artifacts []Event            `json:"artifacts,omitzero"`
+	Attempts  []projection.Claim `json:"attempts,omitempty"`
+	Notes     []Event            `json:"notes,omitempty"`
+	Findings  []Event            `json:"findings,omitempty"`
 	// Omitted counts the earlier events that TaskQuery.Last left out.
 	Omitted uint64 `json:"omitted,omitzero"`
 }
@@ -100,12 +99,12 @@ func (e *Engine) State(ctx context.Context, id string) (projection.Task, error) 
 // Task returns a task with its text, messages and transitions, now or in the
 // past. It costs one read of the log for each of the task's own records.
 func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
-	state, events, err := e.story(ctx, q)
+	s, err := e.story(ctx, q)
 	if err != nil {
 		return Task{}, wrap(err)
 	}
-	t := Task{Task: state, Messages: []Event{}, History: []Event{}, Artifacts: []Event{}, Omitted: state.Rev - uint64(len(events))}
-	for _, ev := range events {
+	t := Task{Task: s.task, Messages: []Event{}, History: []Event{}, Artifacts: []Event{}, Omitted: s.task.Rev - uint64(len(s.events))}
+	for _, ev := range s.events {
 		switch ev.Type {
 		case projection.TypeTaskCreated:
 			t.Description, t.Metadata = ev.Description, ev.Metadata
@@ -115,6 +114,9 @@ func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
 			t.Messages = append(t.Messages, ev)
 		case projection.TypeTaskClaimed:
 			c, err := e.state.Claim(ctx, ev.Claim)
+			if err == nil && !q.At.IsZero() {
+				c, err = e.pastClaim(ctx, c, s.records, s.covers)
+			}
 			if err != nil {
 				return Task{}, wrap(err)
 			}
@@ -135,8 +137,8 @@ func (e *Engine) Task(ctx context.Context, q TaskQuery) (Task, error) {
 
 // History returns all of a task's events, oldest first.
 func (e *Engine) History(ctx context.Context, q TaskQuery) ([]Event, error) {
-	_, events, err := e.story(ctx, q)
-	return events, wrap(err)
+	s, err := e.story(ctx, q)
+	return s.events, wrap(err)
 }
 
 // describe reads a task's description and metadata from its first record.
@@ -144,7 +146,7 @@ func (e *Engine) describe(ctx context.Context, t *Task) error {
 	if t.Terms().Mission != "" {
 		return e.describeDispatch(ctx, t)
 	}
-	first, err := e.log.Record(ctx, t.FirstSeq)
+	first, err := e.record(ctx, t.FirstSeq)
 	if err != nil || first.Body == nil {
 		return err
 	}
@@ -154,17 +156,25 @@ func (e *Engine) describe(ctx context.Context, t *Task) error {
 	return nil
 }
 
-func (e *Engine) story(ctx context.Context, q TaskQuery) (projection.Task, []Event, error) {
+// story is a task at a point, with its latest records up to there.
+type story struct {
+	task    projection.Task
+	events  []Event
+	records []journal.Record
+	covers  func(*journal.Record) bool
+}
+
+func (e *Engine) story(ctx context.Context, q TaskQuery) (story, error) {
 	if q.Last < 0 {
-		return projection.Task{}, nil, refuse(InvalidArgument, "last is %d; give a count, or 0 for all", q.Last)
+		return story{}, refuse(InvalidArgument, "last is %d; give a count, or 0 for all", q.Last)
 	}
 	t, err := e.State(ctx, q.ID)
 	if err != nil {
-		return t, nil, err
+		return story{}, err
 	}
 	covers, err := e.cutoff(ctx, q.At)
 	if err != nil {
-		return t, nil, err
+		return story{}, err
 	}
 	// The present state is known, so only the events asked for are read. A past
 	// one is folded from the start.
@@ -175,39 +185,40 @@ func (e *Engine) story(ctx context.Context, q TaskQuery) (projection.Task, []Eve
 			past = true
 			return true
 		}
+		r.Line = nil
 		records = append(records, r)
 		return past || len(records) != q.Last
 	})
 	if err != nil {
-		return t, nil, err
+		return story{}, err
 	}
 	if len(records) == 0 {
-		return t, nil, refuse(NotFound, "task %q did not exist yet at %s; it was created at seq %d", t.ID, q.At, t.FirstSeq)
+		return story{}, refuse(NotFound, "task %q did not exist yet at %s; it was created at seq %d", t.ID, q.At, t.FirstSeq)
 	}
 	slices.Reverse(records)
 	if past {
 		if t, err = e.fold(ctx, records); err != nil {
-			return t, nil, err
+			return story{}, err
 		}
 	}
 	if q.Last > 0 {
 		records = records[max(0, len(records)-q.Last):]
 	}
 	events, err := e.decodeEvents(ctx, records)
-	return t, events, err
+	return story{t, events, records, covers}, err
 }
 
 // walkBack visits a stream's records from seq down, following their After links.
 func (e *Engine) walkBack(ctx context.Context, stream string, seq uint64, visit func(journal.Record) bool) error {
 	for seq != 0 {
-		r, err := e.log.Record(ctx, seq)
+		r, err := e.record(ctx, seq)
 		if err != nil {
 			return err
 		}
 		if r.Stream != stream || r.After >= seq {
 			return &projection.InconsistentError{Seq: seq, Stream: r.Stream, Cause: fmt.Errorf("it is not a link in the history of %q", stream)}
 		}
-		if r.Line, seq = nil, r.After; !visit(r) {
+		if seq = r.After; !visit(r) {
 			break
 		}
 	}
@@ -228,7 +239,7 @@ func (e *Engine) taskAfter(ctx context.Context, last journal.Record) (projection
 	}
 	records := []journal.Record{last}
 	err := e.walkBack(ctx, last.Stream, last.After, func(r journal.Record) bool {
-		r.Body = nil
+		r.Body, r.Line = nil, nil
 		records = append(records, r)
 		return true
 	})
@@ -237,6 +248,19 @@ func (e *Engine) taskAfter(ctx context.Context, last journal.Record) (projection
 	}
 	slices.Reverse(records)
 	return e.fold(ctx, records)
+}
+
+// taskAt returns a task as it was at a seq, which may lie inside a batch.
+func (e *Engine) taskAt(ctx context.Context, id string, seq uint64) (projection.Task, error) {
+	t, err := e.state.Task(ctx, id)
+	if err != nil || t.LastSeq <= seq {
+		return t, err
+	}
+	var last journal.Record
+	if err := e.walkBack(ctx, projection.TaskStreams+id, t.LastSeq, func(r journal.Record) bool { last = r; return r.Seq > seq }); err != nil {
+		return t, err
+	}
+	return e.taskAfter(ctx, last)
 }
 
 func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]Event, error) {

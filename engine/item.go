@@ -130,6 +130,9 @@ func (it *item) settle(ctx context.Context, e *Engine) {
 	case errors.Is(it.err, journal.ErrOutcomeUnknown):
 		it.err = fmt.Errorf("%w. %s", it.err, it.howToSettle())
 	}
+	if s, ok := it.step.(*eraseStep); ok && it.err == nil {
+		it.err = s.complete(ctx, e)
+	}
 	if it.err == nil {
 		it.reply.RequestID = it.request.ID
 		return

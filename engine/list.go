@@ -32,7 +32,6 @@ type ListQuery struct {
 	// Metadata must all match. It has no index, because metadata can be erased,
 	// so it costs a read of the log for each task that the other fields pick.
 	Metadata map[string]string
-	At       Point
 
 	After uint64 // the Next of the previous page
 	Limit int    // default 100, at most 1000
@@ -51,29 +50,27 @@ func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
 	if err := checkLimit(q.Limit); err != nil {
 		return Page{}, err
 	}
-	page := Page{Tasks: []Task{}}
-	err := e.at(ctx, q.At, func(state *projection.State) error {
-		if err := e.checkState(ctx, q.State); err != nil {
-			return err
+	if err := e.refresh(ctx); err != nil {
+		return Page{}, wrap(err)
+	} else if err := e.checkState(ctx, q.State); err != nil {
+		return Page{}, wrap(err)
+	}
+	page, filter := Page{Tasks: []Task{}}, projection.Filter{State: q.State, Agent: q.Agent, Pending: q.Pending, Pruned: q.Pruned}
+	var failure error
+	err := e.state.Tasks(ctx, filter, q.After, func(found projection.Task) bool {
+		t := Task{Task: found}
+		if failure = e.describe(ctx, &t); failure != nil || !hasAll(t.Metadata, q.Metadata) {
+			return failure == nil
 		}
-		var failure error
-		filter := projection.Filter{State: q.State, Agent: q.Agent, Pending: q.Pending, Pruned: q.Pruned}
-		err := state.Tasks(ctx, filter, q.After, func(found projection.Task) bool {
-			t := Task{Task: found}
-			if failure = e.describe(ctx, &t); failure != nil || !hasAll(t.Metadata, q.Metadata) {
-				return failure == nil
-			}
-			if len(page.Tasks) == cmp.Or(q.Limit, defaultPage) {
-				page.Next = page.Tasks[len(page.Tasks)-1].FirstSeq
-				return false
-			}
-			t.Packet = nil
-			page.Tasks = append(page.Tasks, t)
-			return true
-		})
-		return errors.Join(err, failure)
+		if len(page.Tasks) == cmp.Or(q.Limit, defaultPage) {
+			page.Next = page.Tasks[len(page.Tasks)-1].FirstSeq
+			return false
+		}
+		t.Packet = nil
+		page.Tasks = append(page.Tasks, t)
+		return true
 	})
-	if err != nil {
+	if err = errors.Join(err, failure); err != nil {
 		return Page{}, wrap(err)
 	}
 	return page, nil

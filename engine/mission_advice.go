@@ -14,7 +14,7 @@ type Advice struct {
 	Awaits     string `json:"awaits,omitzero"` // the role
 	WaitingFor string `json:"waiting_for,omitzero"`
 	// Next has the arguments of each command that may come next, the usual one
-	// first. AGENT, CMD, FILE and TEXT stand for what only the user knows.
+	// first. AGENT, CMD, FILE, REVIEWER and TEXT stand for what only the user knows.
 	Next [][]string `json:"next,omitempty"`
 }
 
@@ -71,9 +71,9 @@ func (m *Mission) awaitReview(what, approval string, values ...string) {
 		barred += fmt.Sprintf(" and %q", agent)
 	}
 	m.await(statemachine.Reviewer, "a review of %s, by an actor other than %s", what, barred)
-	m.next(approval, values...)
-	m.next("mission review _ change --reason TEXT", m.ID)
-	m.next("mission review _ reject --reason TEXT", m.ID)
+	m.next(approval+" --actor REVIEWER", values...)
+	m.next("mission review _ change --reason TEXT --actor REVIEWER", m.ID)
+	m.next("mission review _ reject --reason TEXT --actor REVIEWER", m.ID)
 }
 
 func (m *Mission) awaitTask(tx *projection.Tx, now time.Time) error {

@@ -42,21 +42,12 @@ type MissionEvent struct {
 	Erased  bool     `json:"erased,omitzero"`
 }
 
-// MissionQuery asks for one mission.
-type MissionQuery struct {
-	ID string
-	At Point // zero: now. The past may cost a replay from the start
-}
-
 // Mission returns a mission with its packet and its history.
-func (e *Engine) Mission(ctx context.Context, q MissionQuery) (m Mission, err error) {
-	err = e.atWithTime(ctx, q.At, func(state *projection.State, now time.Time) (err error) {
-		m, err = lookAtMission(ctx, state, q.ID, now)
-		return err
-	})
+func (e *Engine) Mission(ctx context.Context, id string) (Mission, error) {
+	m, err := e.lookAtMission(ctx, id)
 	var records []journal.Record
 	if err == nil {
-		_, records, err = e.foldMission(ctx, q.ID, m.LastSeq)
+		_, records, err = e.foldMission(ctx, id, m.LastSeq)
 	}
 	for _, r := range records {
 		ev := MissionEvent{Seq: r.Seq, Time: r.Time, Type: r.Type, Actor: r.Actor, Hash: r.Hash, Erased: r.Erased}
@@ -75,22 +66,8 @@ func (e *Engine) Mission(ctx context.Context, q MissionQuery) (m Mission, err er
 	return m, wrap(err)
 }
 
-// atWithTime is at for a query that also needs to know what time it was.
-func (e *Engine) atWithTime(ctx context.Context, p Point, query func(*projection.State, time.Time) error) error {
-	return e.at(ctx, p, func(state *projection.State) error {
-		if p.Seq == 0 {
-			return query(state, cmp.Or(p.Time, e.opts.Clock()))
-		}
-		last, err := e.log.Record(ctx, state.Position().Seq)
-		if err != nil {
-			return err
-		}
-		return query(state, last.Time)
-	})
-}
-
-func lookAtMission(ctx context.Context, state *projection.State, id string, now time.Time) (m Mission, err error) {
-	err = state.Inspect(ctx, func(tx *projection.Tx) error {
+func (e *Engine) lookAtMission(ctx context.Context, id string) (m Mission, err error) {
+	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
 		found, err := tx.Mission(id)
 		if err != nil {
 			return err
@@ -119,7 +96,7 @@ func (e *Engine) foldMission(ctx context.Context, id string, seq uint64) (m proj
 
 // describeDispatch gives a dispatch its mission's packet, and that as text for its description.
 func (e *Engine) describeDispatch(ctx context.Context, t *Task) error {
-	r, err := e.log.Record(ctx, t.Work.PacketSeq)
+	r, err := e.record(ctx, t.Work.PacketSeq)
 	if err != nil || r.Body == nil {
 		return err
 	}
@@ -140,7 +117,6 @@ type MissionListQuery struct {
 	Target string
 	Role   string // that they await
 	Open   bool
-	At     Point
 
 	After string // the Next of the previous page
 	Limit int    // default 100, at most 1000
@@ -175,26 +151,26 @@ func (e *Engine) Missions(ctx context.Context, q MissionListQuery) (MissionPage,
 		return MissionPage{}, err
 	}
 	page := MissionPage{Missions: []Mission{}}
-	err := e.atWithTime(ctx, q.At, func(state *projection.State, now time.Time) error {
-		var failure error
-		err := state.Missions(ctx, q.After, func(found *projection.Mission) bool {
-			if failure = ctx.Err(); failure != nil || !q.picks(found) {
-				return failure == nil
-			}
-			var m Mission
-			if m, failure = lookAtMission(ctx, state, found.ID, now); failure != nil || !q.picks(&m.Mission) || m.Awaits != cmp.Or(q.Role, m.Awaits) {
-				return failure == nil
-			}
-			if len(page.Missions) == cmp.Or(q.Limit, defaultPage) {
-				page.Next = page.Missions[len(page.Missions)-1].ID
-				return false
-			}
-			page.Missions = append(page.Missions, m)
-			return true
-		})
-		return errors.Join(err, failure)
+	if err := e.refresh(ctx); err != nil {
+		return MissionPage{}, wrap(err)
+	}
+	var failure error
+	err := e.state.Missions(ctx, q.After, func(found *projection.Mission) bool {
+		if failure = ctx.Err(); failure != nil || !q.picks(found) {
+			return failure == nil
+		}
+		var m Mission
+		if m, failure = e.lookAtMission(ctx, found.ID); failure != nil || !q.picks(&m.Mission) || m.Awaits != cmp.Or(q.Role, m.Awaits) {
+			return failure == nil
+		}
+		if len(page.Missions) == cmp.Or(q.Limit, defaultPage) {
+			page.Next = page.Missions[len(page.Missions)-1].ID
+			return false
+		}
+		page.Missions = append(page.Missions, m)
+		return true
 	})
-	if err != nil {
+	if err = errors.Join(err, failure); err != nil {
 		return MissionPage{}, wrap(err)
 	}
 	return page, nil

@@ -48,7 +48,7 @@ func replayRules(records []journal.Record) (err error) {
 
 // everyStep returns each command that could move mission m, with the best evidence there is.
 func (f *fixture) everyStep() []engine.Command {
-	m, _ := f.Mission(f.t.Context(), engine.MissionQuery{ID: "m"})
+	m, _ := f.Mission(f.t.Context(), "m")
 	intent, _ := f.Intent(f.t.Context(), engine.MissionIntent{ID: "m"})
 	task, _ := f.State(f.t.Context(), m.Dispatch.Task)
 	claim, candidate := task.Terms().Claim, journal.Hash{}

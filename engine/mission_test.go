@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/rig"
+	"github.com/taskjournal/taskjournal/internal/vfs/simdisk"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -33,7 +36,7 @@ func (f *fixture) as(actor string, c engine.Command) engine.Reply {
 
 func (f *fixture) mission(id string) engine.Mission {
 	f.t.Helper()
-	m, err := f.Mission(f.t.Context(), engine.MissionQuery{ID: id})
+	m, err := f.Mission(f.t.Context(), id)
 	check(f.t, err)
 	return m
 }
@@ -115,7 +118,8 @@ func TestEveryCommandOfAMissionGivesItsFirstReplyAgain(t *testing.T) {
 		if starts {
 			keyed("builder", engine.StartAttempt{Claim: claim})
 		}
-		keyed("builder", succeed(claim))
+		keyed("builder", engine.RenewClaim{Claim: claim})
+		keyed("builder", batch(succeed(claim), succeed(claim)))
 	}
 	keyed("author", openMission("m", ""))
 	keyed("reviewer", engine.ReviewMission{ID: "m", Verdict: "change", Reason: "More"})
@@ -148,6 +152,11 @@ func TestEveryCommandOfAMissionGivesItsFirstReplyAgain(t *testing.T) {
 			want := replies[i]
 			if want.RequestID, want.Deduplicated = "again", true; want.Claim != nil {
 				want.Claim = again.Claim // It is as it is now.
+			}
+			for j := range want.Replies { // The same, and a Batch is marked as a whole.
+				if err == nil && want.Replies[j].Claim != nil {
+					again.Replies[j].Claim, again.Replies[j].Deduplicated = want.Replies[j].Claim, want.Replies[j].Deduplicated
+				}
 			}
 			if err != nil || !reflect.DeepEqual(again, want) {
 				t.Errorf("%T gave\n%+v\nand now\n%+v, %v", req.Command, want, again, err)
@@ -193,6 +202,7 @@ func TestEachRefusalHasItsCodeAndLeavesTheHead(t *testing.T) {
 		{engine.MissingEvidence, engine.ReviewMission{ID: "judging", Verdict: "approve"}},
 		{engine.MissingEvidence, engine.ReviewMission{ID: "review", Verdict: "approve"}},
 		{engine.MissingEvidence, finish(f.holder("executing"), 0)},
+		{engine.MissingEvidence, engine.FinishAttempt{Claim: f.holder("executing"), ExitStatus: new(0), Trace: []engine.TraceLine{{}}}},
 		{engine.MissingEvidence, engine.GateMission{ID: "gate", Check: &engine.Check{}}},
 		{engine.MissingEvidence, engine.RebaseMission{ID: "merge-wait"}},
 		{engine.StaleCandidate, engine.ReviewMission{ID: "review", Verdict: "approve", Candidate: f.mission("gate").Candidate.Digest}},
@@ -259,6 +269,34 @@ func TestARunnerThatDiesNeverStrandsItsMission(t *testing.T) {
 	}
 }
 
+func TestLargeCandidatesAreExpiredAFewAtATime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it submits thousands of artifacts")
+	}
+	t.Parallel()
+	opts, advance := withClock(engine.Options{Rig: &rig.Rig{FS: simdisk.New(1).Start()}})
+	e, err := engine.Create(t.Context(), "/j", opts)
+	check(t, err)
+	defer e.Close()
+	f, long := &fixture{Engine: e, t: t}, strings.Repeat(`"`, 250)
+	f.do(engine.DefineArtifactType{Type: "done", SingleShot: true})
+	const missions = 18
+	for i := range missions {
+		f.do(openMission(fmt.Sprint(i), "builder"))
+		claim := f.claim()
+		all := []engine.Command{submit(claim, "done", "x")}
+		for n := range engine.MaxEntries - 1 {
+			all = append(all, submit(claim, fmt.Sprint(long, n), "x"))
+		}
+		f.do(batch(all...))
+		f.refused(engine.TooLarge, "", submit(claim, "one more", "x"))
+	}
+	advance(time.Hour)
+	if first, second := *f.do(engine.Expire{}).Expired, *f.do(engine.Expire{}).Expired; second == 0 || first+second != missions {
+		t.Errorf("%d and then %d expired", first, second)
+	}
+}
+
 func TestStartingAgainLeavesAMissionExecuting(t *testing.T) {
 	f := start(t, busy())
 	f.reach("m", "executing")
@@ -280,7 +318,9 @@ func TestAWaitingClaimerWakesForAMissedStart(t *testing.T) {
 	f := start(t, engine.Options{})
 	f.do(engine.OpenMission{ID: "m", Target: "repo", Packet: packet("p"), Dispatch: "nobody", StartWithin: engine.Age(30 * time.Millisecond)})
 	go func() { _, _ = f.AwaitClaim(t.Context(), engine.Request{Command: claimNext}, false) }()
-	if task, err := f.WaitTask(t.Context(), "m@1"); err != nil || task.State != "canceled" || f.mission("m").Step != projection.StepMiss {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if task, err := f.WaitTask(ctx, "m@1"); err != nil || task.State != "canceled" || f.mission("m").Step != projection.StepMiss {
 		t.Errorf("%+v, %v", task, err)
 	}
 }
@@ -326,10 +366,10 @@ func TestMissionsAreListedByWhatTheyAwaitNowAndInThePast(t *testing.T) {
 	for _, state := range missionStates {
 		f.reach(state, state)
 	}
-	before := engine.Point{Seq: f.status().Head.Seq}
+	past := f.at(engine.Point{Seq: f.status().Head.Seq})
 	f.step("gate", "review")
 	for want, q := range map[string]engine.MissionListQuery{
-		"gate judging review": {Role: "reviewer"}, "judging review": {Role: "reviewer", At: before}, "revising": {Role: "author"},
+		"gate judging review": {Role: "reviewer"}, "revising": {Role: "author"},
 		"dispatching executing": {Role: "runner"}, "merge-wait": {Role: "service"}, "landed": {State: "LANDED"}, "": {Target: "other"},
 		"dispatching executing gate judging merge-wait review revising": {Open: true},
 	} {
@@ -348,6 +388,11 @@ func TestMissionsAreListedByWhatTheyAwaitNowAndInThePast(t *testing.T) {
 			t.Errorf("%+v gives %q, want %q", q, got, want)
 		}
 	}
+	if page, err := past.Missions(t.Context(), engine.MissionListQuery{Role: "reviewer"}); err != nil || len(page.Missions) != 2 || past.mission("gate").State != "gate" {
+		t.Errorf("%+v, %v", page, err)
+	}
+	_, err := past.try("", engine.AbortMission{ID: "gate"})
+	wantCode(t, err, engine.InvalidArgument)
 }
 
 func TestAGrantLimitsTheEdgesOfAUsersMachine(t *testing.T) {

@@ -51,6 +51,7 @@ var actions = map[string]func(args []byte) (Command, error){
 	"artifact.define": decodeCommand[DefineArtifactType],
 	"artifact.submit": decodeCommand[SubmitArtifact],
 	"task.prune":      decodeCommand[Prune],
+	"erase":           decodeCommand[Erase],
 	"append":          decodeCommand[Append],
 	"machine.define":  decodeCommand[DefineMachine],
 	"config.set":      decodeCommand[SetConfig],

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/taskjournal/taskjournal/journal"
@@ -78,46 +80,81 @@ func lastBatchBy(ctx context.Context, log journal.Log, t time.Time) (uint64, err
 	return found, err
 }
 
-// pastState keeps the last past state that was asked for, since each page of a
-// listing asks for it again.
-type pastState struct {
-	mu    sync.Mutex
-	state *projection.State
-}
-
-func (p *pastState) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.state != nil {
-		p.state.Close()
-		p.state = nil
-	}
-}
-
-// at runs a query on the state at a Point. A past state costs a replay from the
-// last snapshot before it, which is usually from the start.
-func (e *Engine) at(ctx context.Context, p Point, query func(*projection.State) error) error {
-	if err := e.refresh(ctx); err != nil {
-		return err
-	}
+// Resolve returns the end of the batch that a Point means.
+func (e *Engine) Resolve(ctx context.Context, p Point) (uint64, error) {
 	if p.IsZero() {
-		return query(e.state)
+		err := e.refresh(ctx)
+		head := e.state.Position()
+		return head.Seq, wrap(firstError(err, e.log.Sync(head)))
 	}
 	seq, err := resolve(ctx, e.log, p)
+	return seq, wrap(err)
+}
+
+// At returns an Engine whose queries see the journal as it was at a Point, and whose
+// clock stands still then. It takes no commands. Close it before e.
+//
+// It costs a replay from the last snapshot before that point, which is usually from
+// the start. TaskQuery.At gives one task's past for the cost of its own history.
+func (e *Engine) At(ctx context.Context, p Point) (*Engine, error) {
+	seq, err := e.Resolve(ctx, p)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	e.past.mu.Lock()
-	defer e.past.mu.Unlock()
-	if e.past.state == nil || e.past.state.Position().Seq != seq {
-		state, err := projection.Load(ctx, e.log, projection.Options{Dir: e.snapshots, Until: seq, Rig: e.opts.Rig})
-		if err != nil {
-			return err
-		}
-		if e.past.state != nil {
-			e.past.state.Close()
-		}
-		e.past.state = state
+	last, err := e.log.Record(ctx, seq)
+	if err != nil {
+		return nil, wrap(err)
 	}
-	return query(e.past.state)
+	past := &Engine{opts: e.opts, rig: e.rig, log: e.log, blobs: e.blobs, origin: e.present()}
+	past.opts.Clock = func() time.Time { return cmp.Or(p.Time, last.Time) }
+	load := e.opts.projection(past.origin.snapshots)
+	load.Until, past.upkeep.engine = seq, past
+	if past.state, err = projection.Load(ctx, e.log, load); err != nil {
+		return nil, wrap(err)
+	}
+	return past, nil
+}
+
+// present returns the Engine that e is a past of, or else e.
+func (e *Engine) present() *Engine { return cmp.Or(e.origin, e) }
+
+func (e *Engine) checkPresent() error {
+	if e.origin != nil {
+		return refuse(InvalidArgument, "the past cannot be changed; use the Engine that At was called on")
+	}
+	return nil
+}
+
+// pastClaim takes back what has happened to a claim since a point. records are its task's up to there.
+func (e *Engine) pastClaim(ctx context.Context, now projection.Claim, records []journal.Record, covers func(*journal.Record) bool) (projection.Claim, error) {
+	c := now
+	c.State, c.Process, c.Result, c.Late, c.EndSeq = projection.AttemptClaimed, projection.Process{}, projection.Result{}, false, 0
+	head, err := e.state.Stream(ctx, projection.ClaimStreams+c.ID)
+	var own []journal.Record
+	if err == nil {
+		err = e.walkBack(ctx, projection.ClaimStreams+c.ID, head.Seq, func(r journal.Record) bool {
+			if covers(&r) {
+				own = append(own, r)
+			}
+			return len(own) == 0 || r.Type != projection.TypeClaimRenewed
+		})
+	}
+	for _, r := range slices.Concat(records, own) {
+		var data struct {
+			projection.Lease
+			projection.Result
+		}
+		if r.Seq == now.EndSeq {
+			c.State, c.EndSeq = now.State, now.EndSeq
+		}
+		if r.Seq < c.Seq || claimOf(&r) != c.ID || json.Unmarshal(r.Data, &data) != nil {
+			continue
+		} else if data.LeaseMS != 0 {
+			c.LeaseMS, c.Expires = data.LeaseMS, data.Expires.UTC()
+		} else if r.Type == projection.TypeAttemptStarted {
+			c.State, c.Process = projection.AttemptStarted, now.Process
+		}
+		c.ExitStatus, c.Trace, c.Late = cmp.Or(data.ExitStatus, c.ExitStatus), cmp.Or(data.Trace, c.Trace), c.Late || r.Type == projection.TypeClaimLate
+	}
+	return c, err
 }

@@ -13,7 +13,7 @@ import (
 //   - for missions: OpenMission, ReviewMission, ReviseMission, GateMission, MissionIntent, LandMission,
 //     RebaseMission, ArchiveMission, AbortMission and BumpTarget;
 //   - for artifacts: DefineArtifactType and SubmitArtifact;
-//   - Append, DefineMachine, SetConfig and ImportEvent;
+//   - Append, DefineMachine, SetConfig, ImportEvent and Erase;
 //   - and Batch, which makes several of them atomic.
 type Command interface {
 	// prepare checks, screens and encodes all that does not depend on state.
@@ -79,6 +79,7 @@ type Reply struct {
 	StoreVersion uint64              `json:"store_version,omitzero"` // after a BumpTarget
 
 	Pruned   *Pruned   `json:"pruned,omitzero"`
+	Erased   *Erased   `json:"erased,omitzero"`
 	Imported *Imported `json:"imported,omitzero"`
 	Replies  []Reply   `json:"replies,omitzero"` // of a Batch, in order
 }
@@ -100,9 +101,8 @@ type Result struct {
 }
 
 // Do carries out a request, and returns when its records are durable. After an
-// error nothing was written, unless the code is OutcomeUnknown or a
-// [FinishAttempt] came late. Ending ctx
-// abandons only a request that has not yet had its turn.
+// error nothing was written, unless the code is OutcomeUnknown, a [FinishAttempt]
+// came late, or an [Erase] says that it is on record. Ending ctx abandons only a request that has not yet had its turn.
 func (e *Engine) Do(ctx context.Context, req Request) (Reply, error) {
 	j := newJob()
 	defer j.free()
@@ -137,7 +137,7 @@ func (e *Engine) run(ctx context.Context, j *job) {
 	valid := false
 	for i := range j.items {
 		it := &j.items[i]
-		if it.invalid = it.request.checkGrant(); it.invalid != nil {
+		if it.invalid = firstError(e.checkPresent(), it.request.checkGrant()); it.invalid != nil {
 			continue
 		} else if it.request.Actor == "" {
 			it.request.Actor = e.opts.Actor
@@ -154,5 +154,8 @@ func (e *Engine) run(ctx context.Context, j *job) {
 	}
 	for i := range j.items {
 		j.items[i].settle(ctx, e)
+	}
+	if e.origin == nil && e.erasing() {
+		e.upkeep.resumeErasure()
 	}
 }

@@ -20,7 +20,7 @@ const (
 	snapshotWait = 2 * time.Second
 )
 
-// upkeep decides when to take and merge snapshots. Each runs in a goroutine of
+// upkeep decides when to take and merge snapshots, and finishes erasures. Each runs in a goroutine of
 // its own, so a long merge never keeps the tail from being cut.
 type upkeep struct {
 	engine *Engine
@@ -31,12 +31,32 @@ type upkeep struct {
 	mu        sync.Mutex
 	saving    chan struct{} // closed when the running save ends; nil if none runs
 	merging   bool
+	erasing   bool
 	notBefore uint64 // after a failure, the seq at which to try again
 	finished  bool
 	wg        sync.WaitGroup
 }
 
 func weigh(t projection.Tail) uint64 { return max(t.Records, uint64(t.Bytes/bytesPerRecord)) }
+
+// resumeErasure starts to finish an erasure that this Engine has met as a writer.
+func (u *upkeep) resumeErasure() {
+	u.mu.Lock()
+	start := !u.erasing && !u.finished
+	if start {
+		u.erasing = true
+		u.wg.Add(1)
+	}
+	u.mu.Unlock()
+	if start {
+		u.spawn(func() {
+			u.engine.resumeErasure()
+			u.mu.Lock()
+			u.erasing = false
+			u.mu.Unlock()
+		})
+	}
+}
 
 // poke starts a snapshot if one is due.
 func (u *upkeep) poke() {
@@ -141,6 +161,9 @@ func (u *upkeep) finish() {
 	u.mu.Unlock()
 	u.wg.Wait()
 	e := u.engine
+	if e.erasing() {
+		e.resumeErasure()
+	}
 	if tail := e.state.Tail(); e.snapshots == "" || !u.wrote.Load() || weigh(tail) < e.rig.SnapshotAtClose && !tail.Littered && !e.state.NeedsMerge() {
 		return
 	}

@@ -3,11 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
@@ -23,6 +19,7 @@ type Report struct {
 	Snapshots int              `json:"snapshots"` // that equal a replay
 	Blobs     int              `json:"blobs"`     // that match their digests
 	HMACs     int              `json:"hmacs"`     // of receipts and sentinels, that match
+	Erased    int              `json:"erased"`    // records whose body or blob is gone, as an erasure allows
 	Problems  []Problem        `json:"problems"`
 	// Notes are harmless, or say what could not be checked.
 	Notes []string `json:"notes"`
@@ -46,7 +43,7 @@ type Problem struct {
 // Damage goes in the Report. An error means that Verify could not finish.
 //
 // A chain cannot show that the log was cut short along with its head file, or
-// rewritten whole. For that, compare Head with a copy kept elsewhere.
+// rewritten whole. For that, package audit has checkpoints.
 func Verify(ctx context.Context, dir string, opts Options, progress func(done, total uint64)) (Report, error) {
 	report := Report{Problems: []Problem{}, Notes: []string{}}
 	opts, err := opts.resolve()
@@ -71,8 +68,8 @@ func (r *Report) check(ctx context.Context, log journal.Log, store *blob.Store, 
 	if err != nil {
 		return err
 	}
-	erasures := erasures{}
-	blobs := blobAudit{store: store, report: r, seen: map[projection.Blob]bool{}, unsigned: map[string]int{}}
+	erasures := erasureAudit{lost: map[uint64]*Problem{}}
+	blobs := blobAudit{store: store, report: r, erasures: &erasures, seen: map[projection.Blob]*Problem{}, unsigned: map[string]int{}}
 	verdict, err := projection.Verify(ctx, log, opts, func(record *journal.Record) {
 		erasures.see(record)
 		blobs.see(record)
@@ -88,9 +85,10 @@ func (r *Report) check(ctx context.Context, log journal.Log, store *blob.Store, 
 	for _, problem := range verdict.Problems {
 		r.add(problem)
 	}
-	if verdict.Head.Seq >= head.Seq {
-		r.Problems = append(r.Problems, erasures.unexplained()...)
+	if err := erasures.finish(ctx, log, r, verdict.Head.Seq >= head.Seq); err != nil {
+		return err
 	}
+	blobs.finishProblems()
 	condition, err := inspectFiles(ctx, log)
 	for _, fault := range condition.Faults {
 		r.Problems = append(r.Problems, Problem{Code: Corrupt, Message: fault})
@@ -115,35 +113,4 @@ func (r *Report) add(err error) {
 	if !slices.ContainsFunc(r.Problems, func(old Problem) bool { return old.Message == p.Message }) {
 		r.Problems = append(r.Problems, p)
 	}
-}
-
-// erasures holds the records whose bodies are gone, until a later
-// journal.erased record accounts for them.
-type erasures map[uint64]bool
-
-func (open erasures) see(r *journal.Record) {
-	if r.Erased {
-		open[r.Seq] = true
-	}
-	if r.Type == journal.TypeErased && r.Stream == journal.Stream {
-		var data struct {
-			Seqs []uint64 `json:"seqs"`
-		}
-		_ = json.Unmarshal(r.Data, &data) // A malformed one accounts for nothing.
-		for _, seq := range data.Seqs {
-			if seq < r.Seq {
-				delete(open, seq)
-			}
-		}
-	}
-}
-
-func (open erasures) unexplained() []Problem {
-	if len(open) == 0 {
-		return nil
-	}
-	first := slices.Min(slices.Collect(maps.Keys(open)))
-	return []Problem{{Code: Corrupt, Seq: first, Message: fmt.Sprintf(
-		"%d record(s), the first at seq %d, have lost their body with no %s record to say why; compare them with a backup",
-		len(open), first, journal.TypeErased)}}
 }

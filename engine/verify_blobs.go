@@ -20,12 +20,13 @@ const maxBlobProblems = 100
 
 // blobAudit checks the blobs and HMACs that records name, as they are replayed.
 type blobAudit struct {
-	store  *blob.Store
-	report *Report
+	store    *blob.Store
+	report   *Report
+	erasures *erasureAudit
 
-	keys     []*blob.Key // nil until a record needs one
-	seen     map[projection.Blob]bool
-	unsigned map[string]int // records, by the key that is not here
+	keys     []*blob.Key                  // nil until a record needs one
+	seen     map[projection.Blob]*Problem // nil unless it is missing
+	unsigned map[string]int               // records, by the key that is not here
 	problems int
 	failure  error
 }
@@ -34,22 +35,12 @@ func (a *blobAudit) see(r *journal.Record) {
 	if !projection.Reserved(r.Stream) || a.failure != nil {
 		return
 	}
-	switch r.Type {
-	case projection.TypeArtifactReceipt, projection.TypeArtifactSentinel:
-		var data projection.ArtifactReceipt
+	if r.Type == projection.TypeArtifactReceipt || r.Type == projection.TypeArtifactSentinel {
+		var data projection.Signed
 		_ = json.Unmarshal(r.Data, &data) // Replay has checked it.
-		if a.checkHMAC(r, data.Signed); r.Type == projection.TypeArtifactReceipt {
-			a.checkBlob(r, data.Blob())
-		}
-	case projection.TypeAttemptEnded, projection.TypeClaimLate, projection.TypeClaimTraced:
-		var data projection.Result
-		_ = json.Unmarshal(r.Data, &data)
-		a.checkBlob(r, data.Trace)
-	case projection.TypeMissionMoved:
-		var data projection.MissionMoved
-		_ = json.Unmarshal(r.Data, &data)
-		a.checkBlob(r, data.Evidence.Check.Trace)
+		a.checkHMAC(r, data)
 	}
+	a.checkBlob(r, projection.BlobOf(r))
 }
 
 func (a *blobAudit) note(r *journal.Record, err error) {
@@ -68,19 +59,38 @@ func (a *blobAudit) problem(p Problem) {
 }
 
 func (a *blobAudit) checkBlob(r *journal.Record, b projection.Blob) {
-	if b.IsZero() || a.seen[b] {
+	missing, seen := a.seen[b]
+	if b.IsZero() || seen && missing == nil {
 		return
+	} else if !seen {
+		content, err := a.store.Open(b.Digest, b.Size)
+		if err == nil {
+			_, err = io.Copy(io.Discard, content)
+			_ = content.Close()
+		}
+		if damage, ok := errors.AsType[*blob.DamageError](err); ok && damage.Missing {
+			missing = &Problem{Code: Corrupt, File: damage.File, Message: damage.Error()}
+		} else if err != nil {
+			a.note(r, err)
+		} else {
+			a.report.Blobs++
+		}
 	}
-	a.seen[b] = true
-	content, err := a.store.Open(b.Digest, b.Size)
-	if err == nil {
-		_, err = io.Copy(io.Discard, content)
-		_ = content.Close()
+	if a.seen[b] = missing; missing != nil {
+		a.erasures.lost[r.Seq] = missing
 	}
-	if err != nil {
-		a.note(r, err)
-	} else {
-		a.report.Blobs++
+}
+
+// finishProblems reports each blob that is missing for a record that was not erased.
+func (a *blobAudit) finishProblems() {
+	for _, seq := range slices.Sorted(maps.Keys(a.erasures.lost)) {
+		if p := a.erasures.lost[seq]; p.Seq == 0 {
+			p.Seq, p.Message = seq, fmt.Sprintf("seq %d: %s", seq, p.Message)
+			a.problem(*p)
+		}
+	}
+	if more := a.problems - maxBlobProblems; more > 0 {
+		a.report.Notes = append(a.report.Notes, fmt.Sprintf("%d more problems with blobs or HMACs are not listed", more))
 	}
 }
 
@@ -105,9 +115,6 @@ func (a *blobAudit) checkHMAC(r *journal.Record, s projection.Signed) {
 func (a *blobAudit) finish() error {
 	for _, id := range slices.Sorted(maps.Keys(a.unsigned)) {
 		a.report.Notes = append(a.report.Notes, fmt.Sprintf("%d HMAC(s) were not checked, because the key %.40q is not in secrets/", a.unsigned[id], id))
-	}
-	if more := a.problems - maxBlobProblems; more > 0 {
-		a.report.Notes = append(a.report.Notes, fmt.Sprintf("%d more problems with blobs or HMACs are not listed", more))
 	}
 	return a.failure
 }

@@ -4,12 +4,15 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/internal/vfs/simdisk"
 )
 
@@ -98,6 +101,31 @@ func TestRandomSchedulesLoseNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Random schedules reach this only once in some hundred thousand.
+func TestAMetaFileThatCannotBeReadIsNotTakenForLost(t *testing.T) {
+	s := newScenario(0, func(int, simdisk.Op) simdisk.Fate { return simdisk.Succeed })
+	check(t, s.fill(2))
+	opts := s.options(s.disk.Start())
+	opts.Rig.FS = &fickleMeta{FS: opts.Rig.FS, errs: []error{fs.ErrNotExist, syscall.EIO}}
+	if _, err := engine.Open(t.Context(), dir, opts); !errors.Is(err, syscall.EIO) {
+		t.Error(err)
+	}
+}
+
+// fickleMeta fails the first opens of meta.json.
+type fickleMeta struct {
+	vfs.FS
+	errs []error
+}
+
+func (f *fickleMeta) Open(name string, mode vfs.Mode) (_ vfs.File, err error) {
+	if filepath.Base(name) != "meta.json" || len(f.errs) == 0 {
+		return f.FS.Open(name, mode)
+	}
+	err, f.errs = f.errs[0], f.errs[1:]
+	return nil, err
 }
 
 // Random schedules reach this only once in some ten thousand.

@@ -93,14 +93,18 @@ func (s *scenario) checkMissions(e *engine.Engine) (missions []engine.Mission, e
 	ctx, missing, versions := context.Background(), maps.Clone(s.campaign.told), []uint64{}
 	page, err := e.Missions(ctx, engine.MissionListQuery{Limit: 1000})
 	for _, listed := range page.Missions {
-		m, err := e.Mission(ctx, engine.MissionQuery{ID: listed.ID})
+		m, err := e.Mission(ctx, listed.ID)
 		if err != nil {
 			return nil, err
 		}
 		t, err := e.Task(ctx, engine.TaskQuery{ID: m.Dispatch.Task})
 		if err != nil {
 			return nil, err
-		} else if !agree(m, t) {
+		}
+		events, err := e.History(ctx, engine.TaskQuery{ID: t.ID})
+		if err != nil {
+			return nil, err
+		} else if !agree(m, t, events) {
 			return nil, fmt.Errorf("mission %s is %s by %s, and its task is %s", m.ID, m.State, m.Step, t.State)
 		}
 		for _, ev := range m.History {
@@ -122,15 +126,15 @@ func (s *scenario) checkMissions(e *engine.Engine) (missions []engine.Mission, e
 	return missions, err
 }
 
-func agree(m engine.Mission, t engine.Task) bool {
-	started := slices.ContainsFunc(t.Attempts, func(c projection.Claim) bool { return c.State == projection.AttemptStarted })
+func agree(m engine.Mission, t engine.Task, events []engine.Event) bool {
+	started := slices.ContainsFunc(events, func(ev engine.Event) bool { return ev.Type == projection.TypeAttemptStarted })
 	switch {
 	case (m.State == "landed") != (m.Receipt != nil):
 		return false
 	case m.State == "dispatching":
 		return !t.Terminal && !started
 	case m.State == "executing":
-		return !t.Terminal && len(t.Attempts) > 0
+		return !t.Terminal && started
 	case m.State == "failed" && m.History[len(m.History)-1].From != "dispatching" && m.History[len(m.History)-1].From != "executing", m.State != "failed":
 		return t.State == "completed"
 	}
@@ -152,8 +156,10 @@ func (s *scenario) judgeMissions(e *engine.Engine) error {
 	}
 	missions, err := s.checkMissions(e)
 	for _, m := range missions {
-		if s.campaign.outcomes[string(m.Step)]++; m.Dispatched() && m.Next[0][0] != "run" {
-			return fmt.Errorf("mission %s is stranded, and waits for %s", m.ID, m.WaitingFor)
+		if s.campaign.outcomes[string(m.Step)]++; m.Dispatched() {
+			if t, err := e.State(context.Background(), m.Dispatch.Task); err != nil || t.Standing(s.now) != projection.Ready {
+				return fmt.Errorf("mission %s is stranded, with the task %+v: %w", m.ID, t, err)
+			}
 		}
 	}
 	return errors.Join(err, verify(s, dir))

@@ -232,7 +232,7 @@ func (m *machine) Check(t *rapid.T) {
 func (w world) compare(t *rapid.T, e *engine.Engine, at engine.Point) {
 	q := engine.ListQuery{
 		State: oneOf(t, "state", "", "working", "failed"), Agent: oneOf(t, "agent", "", "a", "c"),
-		Pending: oneOf(t, "pending", "", "", "yes") != "", Pruned: oneOf(t, "pruned", "", "", "yes") != "", At: at, Limit: 4,
+		Pending: oneOf(t, "pending", "", "", "yes") != "", Pruned: oneOf(t, "pruned", "", "", "yes") != "", Limit: 4,
 	}
 	want := slices.DeleteFunc(slices.Clone(w.order), func(id string) bool {
 		task := w.tasks[id]
@@ -240,8 +240,15 @@ func (w world) compare(t *rapid.T, e *engine.Engine, at engine.Point) {
 			q.Agent != "" && q.Agent != task.To && (q.Agent != task.From || q.Pending)
 	})
 	var got []string
+	then := e
+	if !at.IsZero() {
+		var err error
+		then, err = e.At(context.Background(), at)
+		must(t, err)
+		defer then.Close()
+	}
 	for more := true; more; more = q.After != 0 {
-		page, err := e.Tasks(context.Background(), q)
+		page, err := then.Tasks(context.Background(), q)
 		must(t, err)
 		for _, task := range page.Tasks {
 			got = append(got, task.ID)

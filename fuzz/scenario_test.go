@@ -40,6 +40,7 @@ type scenario struct {
 	fleet *fleet // if runners take part
 
 	campaign *campaign // if missions do
+	secrets  *secrets  // if some text is erased
 
 	preemptOdds int // one call in so many is preempted; 0 for none
 	preemptions int // under way
@@ -137,7 +138,7 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if s.created = true; s.fleet != nil || s.campaign != nil { // Only Open gives a place for blobs.
+		if s.created = true; s.fleet != nil || s.campaign != nil || s.secrets != nil { // Only Open gives a place for blobs.
 			_ = log.Close()
 			return s.open(p)
 		}
@@ -160,7 +161,7 @@ func (s *scenario) run() error {
 	}
 	s.disk.PowerLoss()
 	s.disk.Fault, s.disk.Preempt = nil, nil
-	return cmp.Or(s.judge(), s.violation)
+	return cmp.Or(s.checkErased(), s.judge(), s.violation)
 }
 
 // preempt now and then lets another process take a whole step between two
@@ -205,6 +206,9 @@ func (s *scenario) step(i int) error {
 	}
 	if s.fleet != nil && s.random.IntN(3) > 0 {
 		return s.work(h.Engine)
+	}
+	if s.secrets != nil && s.random.IntN(2) == 0 {
+		return s.confide(h.Engine)
 	}
 	if s.campaign != nil && s.random.IntN(8) > 0 {
 		return s.drive(h.Engine)
@@ -290,7 +294,9 @@ func (s *scenario) judge() error {
 	defer e.Close()
 	read, sound := func() error { return s.read(e) }, func() error { return verify(s, dir) }
 	s.request()
-	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error { return errors.Join(s.checkQuarantine(e), s.judgeFleet(e), s.judgeMissions(e)) }} {
+	for _, check := range []func() error{read, sound, func() error { return s.write(e, s.asked) }, read, sound, func() error {
+		return errors.Join(s.checkQuarantine(e), s.judgeFleet(e), s.judgeMissions(e), s.judgeErasures(e))
+	}} {
 		if err := check(); err != nil {
 			return fmt.Errorf("after the last power loss: %w", err)
 		}
@@ -331,6 +337,9 @@ func repairRecords(log journal.Log) (repairs []repairRecord, err error) {
 
 // checkQuarantine requires that what a record says was saved is there, whole.
 func (s *scenario) checkQuarantine(e *engine.Engine) error {
+	if s.secrets != nil { // Erasures rewrite those files.
+		return nil
+	}
 	repairs, err := repairRecords(e.Log())
 	for _, r := range repairs {
 		text, err := vfs.ReadFile(s.disk.Start(), dir+"/"+r.File, 1<<20)

@@ -26,6 +26,8 @@ type CopyOptions struct {
 	Update bool
 	// Progress, if not nil, is told now and then how many records are done.
 	Progress func(done, total uint64)
+	// Erased, if not nil, is FinishOptions.Rest for the erasures that have been copied.
+	Erased func(dest *Dir, erasures, quarantined []Record) error
 }
 
 // Copied tells what Copy did.
@@ -38,7 +40,8 @@ type Copied struct {
 // Copy makes dest a journal with all that from holds at the time of the call,
 // while others go on writing to it. It adds only what dest lacks, checks that
 // against the chain, and never takes a record out of dest. After a crash dest
-// holds whole batches and no fewer than before, and the next Copy goes on.
+// holds whole batches and no fewer than before, and the next Copy goes on. An erasure
+// that it copies is carried out in dest too.
 func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOptions) (done Copied, err error) {
 	if done.Head, err = from.Head(ctx); err != nil {
 		return done, err
@@ -66,24 +69,59 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	} else if err != nil {
 		return done, err
 	}
-	// A file is stored before the record that names it, so those that are there
-	// now serve every record through the head that was read above.
 	if files, ok := from.(*Dir); ok {
 		if err := files.warnOfDoubts(ctx, opts.resolve().Warn); err != nil {
-			return done, err
-		}
-		if done.Files, err = files.copyFiles(ctx, to); err != nil {
 			return done, err
 		}
 	}
 	if done.Head.Seq <= start.Seq { // Another Copy has overtaken this one.
 		done.Head = start
 	}
-	done.Records = done.Head.Seq - start.Seq
-	if err := to.copyRecords(ctx, from, start, done.Head.Seq, how.Progress); err != nil {
+	for at := start; ; {
+		// A file is stored before the record that names it, so those that are there
+		// now serve every record through the head that was read before.
+		if files, ok := from.(*Dir); ok {
+			added, err := files.copyFiles(ctx, to)
+			if done.Files += added; err != nil {
+				return done, err
+			}
+		}
+		if err := to.copyRecords(ctx, from, at, done.Head.Seq, how.Progress); err != nil {
+			return done, err
+		}
+		at, done.Records = done.Head, done.Head.Seq-start.Seq
+		// An erasure meanwhile may have taken bodies and blobs before they were copied.
+		if done.Head, err = pastErasures(ctx, from, at); err != nil {
+			return done, err
+		} else if done.Head == at {
+			break
+		}
+	}
+	if err := to.finishCopy(done.Head); err != nil || !to.Erasing() {
 		return done, err
 	}
-	return done, to.finishCopy(done.Head)
+	return done, to.FinishErasures(ctx, FinishOptions{Wait: true, Rest: func(erasures, quarantined []Record) error {
+		if how.Erased == nil {
+			return nil
+		}
+		return how.Erased(to, erasures, quarantined)
+	}})
+}
+
+// pastErasures returns the end of the last batch after a position that has an erasure, or else that position.
+func pastErasures(ctx context.Context, log Log, at Position) (Position, error) {
+	head, err := log.Head(ctx)
+	if err != nil || head.Seq <= at.Seq {
+		return at, err
+	}
+	erases := false
+	err = log.Scan(ctx, at, head.Seq, func(r *Record) error {
+		if erases = erases || r.isErasure(); erases && !r.More {
+			at, erases = r.Position(), false
+		}
+		return nil
+	})
+	return at, err
 }
 
 // warnOfDoubts tells what a copy, which will look sound, would otherwise hide.
@@ -191,6 +229,9 @@ func (d *Dir) copyRecords(ctx context.Context, from Log, start Position, end uin
 // addStored appends a line that a Log has checked. The group must not be
 // appended before a batch has ended.
 func (g *Group) addStored(r *Record) {
+	if r.isErasure() {
+		g.erasures = append(g.erasures, r.Seq)
+	}
 	if g.text = append(g.text, r.Line...); !r.More {
 		g.ends = append(g.ends, batchEnd{len(g.text), r.Position()})
 	}

@@ -83,6 +83,8 @@ func (c *fileCopier) file(name string, size int64) error {
 		if same, err := c.keepOldSecret(source, target); same || err != nil {
 			return err
 		}
+	case strings.HasSuffix(name, scrubbedExt): // The copy's own erasures rewrite it.
+		return nil
 	case !namedByDigest(name):
 		c.to.opts.Warn(fmt.Errorf("%s has changed, which it never should; the copy keeps what it had", source))
 		return nil

@@ -151,6 +151,8 @@ func checkMetaLost(fsys vfs.FS, path string) error {
 	meta := filepath.Join(path, metaName)
 	if _, err := vfs.ReadFile(fsys, meta, 0); err == nil {
 		return fmt.Errorf("%w at %s", ErrExists, path) // It was created while we looked.
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return &CorruptError{File: meta, Reason: "the file is missing; it holds the data object of the log's first record"}
 }

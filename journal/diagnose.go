@@ -85,7 +85,7 @@ func (d *Dir) diagnose(ctx context.Context, how RepairOptions) (*diagnosis, erro
 	if last := max(x.highest, x.Acknowledged, how.Reached[x.id]); last > x.Keep.Seq {
 		x.LostFrom, x.LostTo, x.Readable = x.Keep.Seq+1, last, x.seen.countAbove(x.Keep.Seq)
 		for _, name := range others {
-			if name != sealTemp && name != repairTemp {
+			if !isOurs(name) {
 				x.say("%s is not named as a segment, and was not read. If it holds lost records, unpack it to any unused name of 20 digits and .jsonl, and run repair again",
 					filepath.Join(d.shelf.dir, name))
 			}

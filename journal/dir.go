@@ -79,10 +79,11 @@ type Dir struct {
 	// copying is set in Copy's destination, which gets no record of its own.
 	copying bool
 
-	turn   chan struct{} // holds a token while a goroutine has the write lock, or waits for it
-	synced atomic.Uint64 // how far writer vouches for the log
-	sealer sealer
-	bell   bell
+	turn    chan struct{} // holds a token while a goroutine has the write lock, or waits for it
+	synced  atomic.Uint64 // how far writer vouches for the log
+	erasing atomic.Bool
+	sealer  sealer
+	bell    bell
 
 	mu      sync.Mutex
 	signals *signals // nil until the end has been found
@@ -263,14 +264,7 @@ func (d *Dir) Record(ctx context.Context, seq uint64) (record Record, err error)
 	if seq == 0 || seq > last {
 		return record, noRecord(seq, last)
 	}
-	err = d.shelf.lookAgain(func() error {
-		_, err := d.shelf.check(ctx, seq, last, func(r *Record) error {
-			record = r.Clone()
-			return nil
-		})
-		return err
-	})
-	return record, err
+	return d.shelf.record(ctx, seq, last)
 }
 
 // Close implements Log. A writer finishes sealing, and trims the reserve so

@@ -14,10 +14,11 @@ import (
 // Group is a run of atomic batches, encoded and chained, that one write and
 // one sync commit together. The zero Group starts a new log.
 type Group struct {
-	start Position
-	text  []byte
-	ends  []batchEnd
-	chain chain
+	start    Position
+	text     []byte
+	ends     []batchEnd
+	chain    chain
+	erasures []uint64 // the seqs of its journal.erased records
 
 	time     time.Time
 	timeText []byte
@@ -33,7 +34,7 @@ func (g *Group) Reset(after Position) {
 	if cap(g.text) > 8<<20 {
 		g.text = nil // One huge batch does not pin its memory.
 	}
-	g.start, g.text, g.ends = after, g.text[:0], g.ends[:0]
+	g.start, g.text, g.ends, g.erasures = after, g.text[:0], g.ends[:0], nil
 }
 
 // Start returns the position that g's first record follows.
@@ -61,7 +62,7 @@ func (g *Group) Add(batch []Record) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	at, text := g.End(), g.text
+	at, text, erasures := g.End(), g.text, g.erasures
 	for i := range batch {
 		r := &batch[i]
 		r.Seq, r.More = at.Seq+1, i < len(batch)-1
@@ -70,15 +71,21 @@ func (g *Group) Add(batch []Record) error {
 		if text, err = g.appendLine(text, r, at.Hash); err != nil {
 			return err
 		}
-		if size := len(text) - start; size > MaxRecordBytes {
+		size := len(text) - start
+		if r.Body != nil && len(r.Body) < 2*hexLen { // Erasing a short body makes its line longer.
+			size += len(erasedOpen) + hexLen
+		}
+		if size > MaxRecordBytes {
 			return fmt.Errorf("%w: the record takes %d bytes and the limit is %d MiB", ErrTooLarge, size, MaxRecordBytes>>20)
 		}
 		if len(text)-len(g.text) > MaxBatchBytes {
 			return fmt.Errorf("%w: the batch is over the limit of %d MiB; split it", ErrTooLarge, MaxBatchBytes>>20)
 		}
-		at = r.Position()
+		if at = r.Position(); r.isErasure() {
+			erasures = append(erasures, r.Seq)
+		}
 	}
-	g.text, g.ends = text, append(g.ends, batchEnd{len(text), at})
+	g.text, g.ends, g.erasures = text, append(g.ends, batchEnd{len(text), at}), erasures
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
 )
@@ -64,6 +65,11 @@ func (d *Dir) inspectEnd(ctx context.Context, c *Condition) error {
 	return nil
 }
 
+// isOurs reports whether a file in log/ that is no segment belongs there.
+func isOurs(name string) bool {
+	return name == sealTemp || name == repairTemp || strings.HasPrefix(name, erasingPrefix)
+}
+
 // inspectSegments ignores a file that a sealer removes while it looks.
 func (d *Dir) inspectSegments(c *Condition) error {
 	names, others, err := d.shelf.files()
@@ -71,9 +77,12 @@ func (d *Dir) inspectSegments(c *Condition) error {
 		return err
 	}
 	for _, name := range others {
-		if name != sealTemp && name != repairTemp {
+		if !isOurs(name) {
 			c.Notes = append(c.Notes, fmt.Sprintf("%s is not a segment and is ignored", filepath.Join(d.shelf.dir, name)))
 		}
+	}
+	for _, seq := range markedErasures(others) {
+		c.Notes = append(c.Notes, fmt.Sprintf("the erasure at seq %d has not finished, so its text may still be on disk; the next writer finishes it", seq))
 	}
 	for i, n := range names {
 		if i > 0 && names[i-1].first == n.first {

@@ -72,8 +72,8 @@ func (p *parser) fields(r *Record, line []byte) (covered, erased []byte) {
 	covered = line[:p.i]
 	if p.has(`,"body":`) {
 		r.Body = p.object(`,"body":`, "body")
-	} else if p.has(`,"erased":"`) {
-		erased, r.Erased = p.digest(`,"erased":"`, "erased", new(Hash)), true
+	} else if p.has(erasedOpen) {
+		erased, r.Erased = p.digest(erasedOpen, "erased", new(Hash)), true
 	}
 	p.digest(hashOpen, "hash", &r.Hash)
 	return covered, erased

@@ -65,11 +65,16 @@ func (w *writer) recover(ctx context.Context) (err error) {
 		}
 		d.opts.Warn(fmt.Errorf("%s was missing or damaged, and now says seq %d; if the log had lost records from its end, nothing shows it", w.signals.headPath, w.end.Seq))
 	}
-	names, _, err := d.shelf.files()
+	names, others, err := d.shelf.files()
 	if err != nil {
 		return err
 	}
 	w.sealDue = slices.ContainsFunc(names, func(n segmentName) bool { return !n.sealed && n.first < w.end.segment })
+	if len(markedErasures(others)) > 0 {
+		if d.erasing.Store(true); w.end.offset == 0 {
+			return w.announceEarlyRoll()
+		}
+	}
 	return nil
 }
 

@@ -131,7 +131,7 @@ func (d *Dir) waitForSeals(ctx context.Context) (release func(), err error) {
 			return release, err
 		} else if ctx.Err() != nil {
 			return nil, ctx.Err()
-		} else if time.Since(start) > d.opts.LockTimeout {
+		} else if time.Since(start) > d.opts.LockTimeout || d.rig.Inline { // Then its holder is waiting for us.
 			return nil, lockTimeout(name, d.opts.LockTimeout)
 		}
 	}

@@ -26,11 +26,16 @@ var frameMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 // scrape calls visit for whatever lines a segment still gives, trusting neither
 // its index nor its checksums. The last may lack its line feed.
 func (sh *shelf) scrape(n segmentName, visit func(line []byte) error) error {
-	f, err := sh.fs.Open(sh.path(n), vfs.Read)
+	err := scrapeFile(sh.fs, sh.path(n), n.sealed, visit)
 	if errors.Is(err, fs.ErrNotExist) && !n.sealed { // Sealed since the listing.
 		n.sealed = true
-		f, err = sh.fs.Open(sh.path(n), vfs.Read)
+		return sh.scrape(n, visit)
 	}
+	return err
+}
+
+func scrapeFile(fsys vfs.FS, path string, sealed bool, visit func(line []byte) error) error {
+	f, err := fsys.Open(path, vfs.Read)
 	if err != nil {
 		return err
 	}
@@ -44,7 +49,7 @@ func (sh *shelf) scrape(n segmentName, visit func(line []byte) error) error {
 	if err != nil {
 		return err
 	}
-	if bytes.Equal(start, frameMagic) || n.sealed && !bytes.HasPrefix(start, []byte(`{"`)) {
+	if bytes.Equal(start, frameMagic) || sealed && !bytes.HasPrefix(start, []byte(`{"`)) {
 		packed, err := vfs.ReadUpTo(f, make([]byte, min(size, maxScraped)), 0)
 		if err != nil {
 			return err

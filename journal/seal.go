@@ -75,6 +75,11 @@ func (d *Dir) sealAll() error {
 		return err
 	}
 	defer release()
+	return d.sealFinished()
+}
+
+// sealFinished needs seal.lock.
+func (d *Dir) sealFinished() error {
 	names, _, err := d.shelf.files()
 	for i, n := range names {
 		switch {
@@ -95,7 +100,7 @@ func (d *Dir) seal(plain segmentName) error {
 	}
 	defer source.release()
 	temp := filepath.Join(d.shelf.dir, sealTemp)
-	if err := vfs.WriteSynced(d.fs, temp, func(out io.Writer) error { return d.pack(source, out) }); err != nil {
+	if err := vfs.WriteSynced(d.fs, temp, func(out io.Writer) error { return d.pack(source, out, nil) }); err != nil {
 		return fmt.Errorf("%s: %w", source.path, err)
 	}
 	if err := d.publish(temp, segmentName{plain.first, true}); err != nil {
@@ -105,7 +110,8 @@ func (d *Dir) seal(plain segmentName) error {
 	return d.removePlain(plain)
 }
 
-func (d *Dir) pack(source *segment, out io.Writer) error {
+// pack writes source as a sealed segment. edit, if not nil, may change each frame's lines.
+func (d *Dir) pack(source *segment, out io.Writer, edit func([]byte) ([]byte, error)) error {
 	buffered := bufio.NewWriterSize(out, 4*d.rig.FrameBytes)
 	p := newPacker(buffered)
 	var buf []byte
@@ -120,10 +126,14 @@ func (d *Dir) pack(source *segment, out io.Writer) error {
 		if offset == 0 && statedSeq(text) != source.first {
 			return malformed("its first line is damaged; run verify")
 		}
+		if offset += int64(len(text)); edit != nil {
+			if text, err = edit(text); err != nil {
+				return err
+			}
+		}
 		if err := p.add(text); err != nil {
 			return err
 		}
-		offset += int64(len(text))
 		runtime.Gosched() // Commits that are ready to run would otherwise wait out a time slice.
 	}
 	if end, err := source.contentEnd(offset); err != nil {

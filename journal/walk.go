@@ -205,6 +205,18 @@ func (sh *shelf) check(ctx context.Context, seq, last uint64, visit func(*Record
 	return w.at, err
 }
 
+// record is Log.Record for a caller who knows that the log reaches seq last.
+func (sh *shelf) record(ctx context.Context, seq, last uint64) (record Record, err error) {
+	err = sh.lookAgain(func() error {
+		_, err := sh.check(ctx, seq, last, func(r *Record) error {
+			record = r.Clone()
+			return nil
+		})
+		return err
+	})
+	return record, err
+}
+
 // looks is how often a reader tries before it reports damage. It holds no
 // lock, so it may have met a roll or a seal half done.
 const looks = 3

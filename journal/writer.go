@@ -163,6 +163,11 @@ func (w *writer) append(g *Group) error {
 			return err
 		}
 	}
+	if len(g.erasures) > 0 {
+		if err := w.dir.mark(g.erasures); err != nil {
+			return err
+		}
+	}
 	n, err := w.file.WriteAt(text, w.end.offset)
 	kept := g.within(n)
 	w.end.Position, w.end.offset = kept.at, w.end.offset+int64(kept.size)

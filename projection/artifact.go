@@ -255,7 +255,7 @@ func (tx *Tx) placeArtifact(t *Task, data Signed, r *journal.Record) (run Run, d
 
 // BlobUse tells which records name a blob.
 type BlobUse struct {
-	Named bool // by a receipt, or as a trace
+	Count uint64 // of receipts, and of records that have it as their trace
 	// The first two runs that have a receipt for it. That is enough to find one
 	// that is not a given run.
 	runs [2]string
@@ -270,11 +270,11 @@ func (u BlobUse) OtherRun(run string) string {
 }
 
 func (u BlobUse) appendTo(b []byte) []byte {
-	return appendString(appendString(b, u.runs[0]), u.runs[1])
+	return appendString(appendString(appendUint(b, u.Count), u.runs[0]), u.runs[1])
 }
 
 func decodeBlobUse(_ string, d *decoder) value {
-	return BlobUse{true, [2]string{d.string(), d.string()}}
+	return BlobUse{d.uint(), [2]string{d.string(), d.string()}}
 }
 
 // BlobUse returns the use of the blob with a digest.
@@ -292,7 +292,7 @@ func (tx *Tx) nameBlob(b Blob, run string, seq uint64) error {
 	if free := slices.Index(u.runs[:], ""); free >= 0 && u.runs[0] != run {
 		u.runs[free] = run
 	}
-	u.Named = true
+	u.Count++
 	tx.core.put(blobKeys+string(b.Digest[:]), seq, u)
 	return err
 }

@@ -72,7 +72,7 @@ func (tx *Tx) candidate(m *Mission, c *Claim) (*Candidate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(run.Outputs) == 0 && c.Trace.IsZero() {
+	if len(run.Outputs) == 0 && c.Trace.Size == 0 {
 		return nil, violate(ErrEvidence, "mission %q needs a candidate, and this attempt has stored no artifact and no trace; submit an artifact or give --trace, and finish again", m.ID)
 	}
 	candidate := Candidate{Claim: c.ID, StoreVersion: m.Dispatch.StoreVersion, Artifacts: run.Outputs, Trace: c.Trace}

@@ -206,7 +206,12 @@ func (tx *Tx) foldJournal(r *journal.Record) error {
 			return violate(ErrMalformed, "it creates journal %q in format %d, and this is journal %s in format 1", data.ID, data.Format, id)
 		}
 		return err
-	case journal.TypeRepaired, journal.TypeErased, journal.TypeUpgraded:
+	case journal.TypeErased:
+		return tx.foldErasure(r)
+	case journal.TypeRepaired:
+		tx.core.put(seqKey(repairKeys, r.Seq), r.Seq, number(r.Seq))
+		return nil
+	case journal.TypeUpgraded:
 		return nil
 	}
 	return unknownType(r)

@@ -129,7 +129,10 @@ func (tx *Tx) foldMission(r *journal.Record) error {
 	if r.Type == TypeMissionOpened {
 		return tx.addTarget(m.Target, r.Seq)
 	}
-	return tx.nameBlob(m.Check.Trace, "", r.Seq)
+	if m.GateSeq == r.Seq {
+		return tx.nameBlob(m.Check.Trace, "", r.Seq)
+	}
+	return nil
 }
 
 // checkStep holds a record that a command has chosen to what Propose makes of that choice.

@@ -17,8 +17,8 @@ import (
 // and its trace with the gate's decision.
 //
 // The program gets the mission as one line of JSON on standard input, and the
-// variables TASKJOURNAL_MISSION, TASKJOURNAL_CANDIDATE, and TASKJOURNAL_TASK, which
-// names the task whose artifacts the candidate is.
+// variables TASKJOURNAL_MISSION, TASKJOURNAL_CANDIDATE, TASKJOURNAL_TASK, and
+// TASKJOURNAL_RUN, which names the one attempt whose artifacts the candidate is.
 type Gate struct {
 	Journal Journal
 	Command Command
@@ -38,7 +38,7 @@ func (g Gate) Run(ctx context.Context, req engine.Request) (engine.Reply, error)
 	if reply, err := g.Journal.Do(ctx, req); !errors.Is(err, engine.MissingEvidence) {
 		return reply, err
 	}
-	m, err := g.Journal.Mission(ctx, engine.MissionQuery{ID: c.ID})
+	m, err := g.Journal.Mission(ctx, c.ID)
 	if err != nil {
 		return engine.Reply{}, err
 	} else if m.State != statemachine.Gate {
@@ -66,7 +66,10 @@ func (g Gate) check(ctx context.Context, m engine.Mission, into *engine.Check) e
 	trace := newTrace(defaultTraceBytes)
 	result := g.Command.run(work, launch{
 		input: input, stdout: trace.stream("stdout"), stderr: trace.stream("stderr"), started: func(int) error { return nil },
-		env: []string{"TASKJOURNAL_MISSION=" + m.ID, "TASKJOURNAL_CANDIDATE=" + m.Candidate.Digest.String(), "TASKJOURNAL_TASK=" + m.Dispatch.Task},
+		env: []string{
+			"TASKJOURNAL_MISSION=" + m.ID, "TASKJOURNAL_CANDIDATE=" + m.Candidate.Digest.String(),
+			"TASKJOURNAL_TASK=" + m.Dispatch.Task, "TASKJOURNAL_RUN=" + m.Candidate.Claim,
+		},
 	})
 	if _, ok := errors.AsType[notSpawned](result); ok || ctx.Err() != nil {
 		return engine.AsError(fmt.Errorf("the check did not finish, and nothing was recorded: %w", cmp.Or(ctx.Err(), result)))

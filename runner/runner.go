@@ -28,7 +28,7 @@ type Journal interface {
 	State(ctx context.Context, id string) (projection.Task, error)
 	WaitClaim(ctx context.Context, id string) (projection.Claim, error)
 	Task(ctx context.Context, q engine.TaskQuery) (engine.Task, error)
-	Mission(ctx context.Context, q engine.MissionQuery) (engine.Mission, error)
+	Mission(ctx context.Context, id string) (engine.Mission, error)
 }
 
 // Handler does the work of attempts. It is a [Func] or a [Command].

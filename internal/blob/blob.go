@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,6 +23,9 @@ import (
 
 // tempPrefix starts the name of content that is still arriving.
 const tempPrefix = ".incoming-"
+
+// copyTemp is what an interrupted backup leaves.
+const copyTemp = ".copying"
 
 // Store is the blobs and secrets of the journal in one directory. It is safe
 // for many goroutines and processes.
@@ -55,6 +59,11 @@ func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash
 		return digest, 0, err
 	}
 	sum, temp := sha256.New(), filepath.Join(s.dir, fmt.Sprintf("%s%x", tempPrefix, unique))
+	release, err := s.hold(temp)
+	if err != nil {
+		return digest, 0, err
+	}
+	defer release()
 	err = vfs.WriteSynced(s.fs, temp, func(out io.Writer) error {
 		for err == nil {
 			var n int64
@@ -79,6 +88,29 @@ func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash
 	return digest, size, s.fs.SyncDir(s.dir)
 }
 
+// hold locks content that is arriving, which tells it from what a dead process has
+// left. Windows needs no lock, since it removes no file that is open.
+func (s *Store) hold(temp string) (release func(), err error) {
+	if runtime.GOOS == "windows" {
+		return func() {}, nil
+	}
+	return s.fs.TryLock(temp)
+}
+
+// Arriving reports whether a live process is still writing an entry.
+func (s *Store) Arriving(e Entry) (bool, error) {
+	if e.Digest != (journal.Hash{}) {
+		return false, nil
+	}
+	release, err := s.hold(filepath.Join(s.dir, e.name))
+	if err == nil {
+		release()
+	} else if errors.Is(err, vfs.ErrBusy) {
+		return true, nil
+	}
+	return false, err
+}
+
 // Has reports whether a blob is there.
 func (s *Store) Has(digest journal.Hash) (bool, error) {
 	_, err := vfs.Size(s.fs, s.path(digest))
@@ -89,7 +121,10 @@ func (s *Store) Has(digest journal.Hash) (bool, error) {
 }
 
 // DamageError reports a blob that is missing, or is not what its name says.
-type DamageError struct{ File, Reason string }
+type DamageError struct {
+	File, Reason string
+	Missing      bool
+}
 
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s %s; copy it from a backup, or store the same content again", e.File, e.Reason)
@@ -101,13 +136,13 @@ func (s *Store) Open(digest journal.Hash, size int64) (io.ReadCloser, error) {
 	path := s.path(digest)
 	f, err := s.fs.Open(path, vfs.Read)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &DamageError{path, "is missing"}
+		return nil, &DamageError{File: path, Reason: "is missing", Missing: true}
 	} else if err != nil {
 		return nil, err
 	}
 	has, err := f.Size()
 	if err == nil && has != size {
-		err = &DamageError{path, fmt.Sprintf("has %d bytes, and its record says %d", has, size)}
+		err = &DamageError{File: path, Reason: fmt.Sprintf("has %d bytes, and its record says %d", has, size)}
 	}
 	if err != nil {
 		_ = f.Close()
@@ -127,7 +162,7 @@ type reader struct {
 func (r *reader) Read(p []byte) (int, error) {
 	n, err := r.content.Read(p)
 	if r.sum.Write(p[:n]); errors.Is(err, io.EOF) && journal.Hash(r.sum.Sum(nil)) != r.want {
-		err = &DamageError{r.path, "does not match its digest"}
+		err = &DamageError{File: r.path, Reason: "does not match its digest"}
 	}
 	return n, err
 }
@@ -146,7 +181,7 @@ func (s *Store) List() (entries []Entry, err error) {
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if e := (Entry{name: name}); strings.HasPrefix(name, tempPrefix) || e.Digest.UnmarshalText([]byte(name)) == nil {
+		if e := (Entry{name: name}); strings.HasPrefix(name, tempPrefix) || name == copyTemp || e.Digest.UnmarshalText([]byte(name)) == nil {
 			entries = append(entries, e)
 		}
 	}
@@ -166,5 +201,8 @@ func (s *Store) Stat(e Entry) (size int64, written time.Time, err error) {
 	return size, written, err
 }
 
-// Remove needs no sync: a blob that comes back is only collected again.
+// Sync makes removals durable.
+func (s *Store) Sync() error { return s.fs.SyncDir(s.dir) }
+
+// Remove removes an entry, which a power loss may bring back until Sync.
 func (s *Store) Remove(e Entry) error { return s.fs.Remove(filepath.Join(s.dir, e.name)) }

@@ -15,7 +15,8 @@ import (
 
 func (a *app) artifactCommand() *cobra.Command {
 	return a.group("artifact", "Store and read the files that runs produce",
-		a.artifactSubmit(), a.artifactDefine(), a.artifactPromote(), a.artifactGet(), a.artifactList(), a.artifactHandoff(), a.artifactCollect())
+		a.artifactSubmit(), a.artifactDefine(), a.artifactPromote(),
+		a.readsPast(a.artifactGet()), a.readsPast(a.artifactList()), a.readsPast(a.artifactHandoff()), a.artifactCollect())
 }
 
 // ownerFlags adds --claim and --run. With neither, the function that it returns

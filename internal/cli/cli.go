@@ -40,6 +40,8 @@ type app struct {
 	actor       string
 	lockTimeout engine.Age
 
+	at engine.Point // of a command that reads the past
+
 	started bool           // the arguments were accepted
 	engine  *engine.Engine // once opened
 }
@@ -95,7 +97,8 @@ func (a *app) root() *cobra.Command {
 	root := a.group(a.name, "Keep tasks in a durable, checked, append-only journal",
 		a.initCommand(), a.statusCommand(), a.taskCommand(), a.inboxCommand(), a.runCommand(), a.artifactCommand(), a.missionCommand(),
 		a.applyCommand(), a.appendCommand(), a.logCommand(),
-		a.replayCommand(), a.verifyCommand(), a.repairCommand(), a.backupCommand(), a.restoreCommand(),
+		a.replayCommand(), a.verifyCommand(), a.auditCommand(), a.checkpointCommand(), a.eraseCommand(),
+		a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
 		a.importCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
 	root.Long = root.Short + `.

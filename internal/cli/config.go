@@ -31,7 +31,7 @@ config set admission.patterns '["ACME-[0-9]{8}", "corp_\\w{32}"]'`,
 		},
 	})
 	writeFlags(set, &key, &change.ExpectRev)
-	return a.group("config", "Show and change the journal's settings", get, set)
+	return a.group("config", "Show and change the journal's settings", a.readsPast(get), set)
 }
 
 func (a *app) getConfig(ctx context.Context, args []string) error {

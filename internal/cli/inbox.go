@@ -17,7 +17,7 @@ import (
 
 func (a *app) inboxCommand() *cobra.Command {
 	return a.group("inbox", "Claim tasks, and report on attempts",
-		a.inboxClaim(), a.inboxStart(), a.inboxRenew(), a.inboxRelease(), a.inboxAsk(), a.inboxFinish(), a.inboxExpire(), a.inboxList())
+		a.inboxClaim(), a.inboxStart(), a.inboxRenew(), a.inboxRelease(), a.inboxAsk(), a.inboxFinish(), a.inboxExpire(), a.readsPast(a.inboxList()))
 }
 
 func (a *app) attemptSummary(r engine.Reply) string {

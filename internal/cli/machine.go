@@ -13,10 +13,10 @@ import (
 )
 
 func (a *app) machineCommand() *cobra.Command {
-	return a.group("machine", "Define and show state machines", a.machineDefine(), a.machineShow(), a.command(spec{
+	return a.group("machine", "Define and show state machines", a.machineDefine(), a.readsPast(a.machineShow()), a.readsPast(a.command(spec{
 		use: "list", short: "List the machines", examples: "machine list",
 		run: func(ctx context.Context, _ []string) error { return a.listMachines(ctx) },
-	}))
+	})))
 }
 
 func (a *app) machineDefine() *cobra.Command {

@@ -21,8 +21,9 @@ func (a *app) missionGate() *cobra.Command {
 		long: `VERDICT is pass, which lets the mission land; review, which asks a reviewer; or fail.
 
 After --, CMD is a check. It is started with no shell, and gets the mission as JSON on
-standard input, and TASKJOURNAL, TASKJOURNAL_MISSION, TASKJOURNAL_CANDIDATE and
-TASKJOURNAL_TASK. If it exits with 0, VERDICT holds, which is pass by default.
+standard input, and TASKJOURNAL, TASKJOURNAL_MISSION, TASKJOURNAL_CANDIDATE,
+TASKJOURNAL_TASK and TASKJOURNAL_RUN. artifact get --run "$TASKJOURNAL_RUN" reads the
+candidate. If the check exits with 0, VERDICT holds, which is pass by default.
 Otherwise the mission fails, and the exit status is 3. Its status and its output are
 kept as evidence: see mission trace. Ctrl-C records nothing.`,
 		examples: "mission gate m1 review -- make test\nmission gate m1 pass\nmission gate m1 fail --reason \"It breaks the build\"",

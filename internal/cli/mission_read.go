@@ -11,26 +11,23 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 // missionQueryCommand makes a command that reads one mission, now or in the past.
 func (a *app) missionQueryCommand(s spec, run func(context.Context, engine.Mission) error) *cobra.Command {
-	var q engine.MissionQuery
 	s.run = func(ctx context.Context, args []string) error {
 		e, err := a.open(ctx)
 		if err != nil {
 			return err
 		}
-		q.ID = args[0]
-		m, err := e.Mission(ctx, q)
+		m, err := e.Mission(ctx, args[0])
 		if err != nil {
 			return err
 		}
 		return run(ctx, m)
 	}
-	c := a.command(s)
-	atFlag(c, &q.At)
-	return c
+	return a.readsPast(a.command(s))
 }
 
 func (a *app) missionShow() *cobra.Command {
@@ -72,6 +69,9 @@ func (a *app) printMission(m engine.Mission) {
 	}
 	if rows.flush(); m.Awaits != "" {
 		a.printf("\nIt awaits the %s: %s.\n\n%s\n", m.Awaits, safe(m.WaitingFor), a.paint(bold, "Next"))
+	}
+	if last := m.History[len(m.History)-1]; m.State == statemachine.Failed && last.Evidence.Claim != "" {
+		a.printf("\nFor its attempt's exit status and output, run %s\n", a.commandLine("task", "trace", m.Dispatch.Task))
 	}
 	for _, words := range m.Next {
 		a.printf("  %s\n", a.commandLine(words...))
@@ -185,8 +185,7 @@ func (a *app) missionList() *cobra.Command {
 	f.StringVar(&q.Target, "target", "", "only those for the target with this `name`")
 	f.BoolVar(&q.Open, "open", false, "only those that have not ended")
 	f.Var(positiveFlag{&limit}, "limit", "stop after so many missions")
-	atFlag(c, &q.At)
-	return c
+	return a.readsPast(c)
 }
 
 func (a *app) listMissions(ctx context.Context, q engine.MissionListQuery, limit int) error {

@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +69,7 @@ func (a *app) doMission(ctx context.Context, do func(*engine.Engine) (engine.Rep
 		return text
 	})
 	if id != "" && a.out.Flush() == nil {
-		if m, err := a.engine.Mission(ctx, engine.MissionQuery{ID: id}); err == nil && len(m.Next) > 0 {
+		if m, err := a.engine.Mission(ctx, id); err == nil && len(m.Next) > 0 {
 			a.tell("next", a.commandLine(m.Next[0]...))
 		}
 	}
@@ -111,6 +113,9 @@ neither whoever last supplied the packet nor the agent who runs it.`,
 mission review m1 change --reason "Name the pages" --actor reviewer`,
 	}, func(f missionFlags, args []string) (engine.Command, error) {
 		review.ID, review.Verdict, review.Reason, review.Expect = f.id, args[0], f.reason, f.expect
+		if strings.EqualFold(review.Verdict, "change") && strings.TrimSpace(review.Reason) == "" {
+			a.warn(errors.New("the author is not told what to change; say it with --reason"))
+		}
 		return review, nil
 	})
 	dispatchFlags(c, &review.Dispatch, &review.StartWithin)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/journal"
 )
@@ -103,6 +105,12 @@ func (a *app) defaultJournal(ctx context.Context) (string, error) {
 	return dir, nil // The command reports any other trouble in its own way.
 }
 
+// readsPast gives a command the flag --at.
+func (a *app) readsPast(c *cobra.Command) *cobra.Command {
+	atFlag(c, &a.at)
+	return c
+}
+
 func (a *app) options() engine.Options {
 	actor := cmp.Or(a.actor, os.Getenv("TASKJOURNAL_ACTOR"), os.Getenv("LOGNAME"), os.Getenv("USER"))
 	if actor == "" {
@@ -117,11 +125,14 @@ func (a *app) options() engine.Options {
 	return engine.Options{Actor: actor, LockTimeout: wait, Warn: a.warn}
 }
 
-// open opens the engine, which main closes.
+// open opens the engine, which main closes. It returns its past if --at says so.
 func (a *app) open(ctx context.Context) (*engine.Engine, error) {
 	dir, err := a.locate(ctx)
 	if err == nil {
 		a.engine, err = engine.Open(ctx, dir, a.options())
+	}
+	if err == nil && !a.at.IsZero() {
+		return a.engine.At(ctx, a.at) // The process's end closes it.
 	}
 	return a.engine, a.explain(dir, err)
 }

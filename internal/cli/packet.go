@@ -24,14 +24,15 @@ func (a *app) readPacket(name string) (stdjson.RawMessage, error) {
 	text, err := readText("the packet", f, engine.MaxPartBytes)
 	if err != nil {
 		return nil, err
-	} else if !utf8.Valid(text) {
-		return nil, usage("the packet is not text in UTF-8 or UTF-16; convert it")
+	} else if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, usage("the packet is not text in UTF-8, or in UTF-16 with a byte order mark; convert it")
 	}
 	if isJSON(name, text) {
 		return text, nil // The engine says what is wrong with it.
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	return json.Marshal(string(bytes.TrimRight(bytes.TrimLeft(text, "\n"), " \t\n")))
+	blank := len(text) - len(bytes.TrimLeft(text, " \t\n")) // The first line keeps its indent.
+	return json.Marshal(string(bytes.TrimRight(text[bytes.LastIndexByte(text[:blank], '\n')+1:], " \t\n")))
 }
 
 // isJSON goes by the file's name, and failing that by its content. What starts as an

@@ -155,8 +155,7 @@ task list --state failed --project docs --json`,
 	f.StringVar(&tenant, "tenant", "", "short for --meta tenant=`name`")
 	f.StringVar(&project, "project", "", "short for --meta project=`name`")
 	f.Var(countFlag[int]{&limit}, "limit", "stop after so many tasks")
-	atFlag(c, &q.At)
-	return c
+	return a.readsPast(c)
 }
 
 func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {

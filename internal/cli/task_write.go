@@ -12,7 +12,7 @@ import (
 
 func (a *app) taskCommand() *cobra.Command {
 	return a.group("task", "Create, change and read tasks",
-		a.taskCreate(), a.taskMove(), a.taskMessage(), a.taskAnswer(), a.taskRetry(), a.taskWhy(), a.taskTrace(),
+		a.taskCreate(), a.taskMove(), a.taskMessage(), a.taskAnswer(), a.taskRetry(), a.readsPast(a.taskWhy()), a.readsPast(a.taskTrace()),
 		a.taskShow(), a.taskList(), a.taskHistory(), a.taskWait(), a.taskPrune())
 }
 

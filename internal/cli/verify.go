@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,37 +10,63 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/taskjournal/taskjournal/audit"
 	"github.com/taskjournal/taskjournal/engine"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
-	return a.command(spec{
-		use: "verify", short: "Check every byte, the hash chain, the rules, the snapshots and the artifacts",
-		long: `It starts from the first record, writes nothing, and exits 5 if it finds a problem.
-A chain cannot show that a log was rewritten whole: for that, compare the head
-hash with one that you kept elsewhere.`,
-		examples: "verify\nverify --journal /mnt/copy --json",
-		run: func(ctx context.Context, _ []string) error {
-			dir, err := a.locate(ctx)
+	var flags trustFlags
+	c := a.command(spec{
+		use: "verify [BUNDLE]", short: "Check every byte, the hash chain, the rules, the snapshots and the artifacts",
+		long: `It starts from the first record, writes nothing, says what it checked and what it
+could not, and exits 5 if it finds a problem. A chain cannot show that a log was cut
+short or rewritten whole: that takes --checkpoint. With BUNDLE it checks that file,
+and needs no journal.`,
+		examples: "verify\nverify --journal /mnt/copy --checkpoint monday.checkpoint --public-key audit.key.pub\nverify m1.zip --public-key audit.key.pub",
+		run: func(ctx context.Context, args []string) error {
+			trust, err := a.readTrust(flags)
 			if err != nil {
 				return err
 			}
-			expectLargeState()
-			report, err := engine.Verify(ctx, dir, a.options(), a.progress("verifying"))
-			if a.endProgress(); err != nil {
-				return a.explain(dir, err)
-			}
-			if a.json {
-				err = writeJSON(a.out, report)
-			} else {
-				a.printReport(report)
-			}
-			if err != nil || report.OK {
+			verdict, err := a.verify(ctx, args, trust)
+			if err != nil {
 				return err
 			}
-			return &engine.Error{Code: report.Problems[0].Code, Message: report.Problems[0].Message}
+			return a.printVerdict(verdict)
 		},
 	})
+	flags.add(c)
+	return c
+}
+
+func (a *app) verify(ctx context.Context, args []string, trust audit.Trust) (verdict audit.Verdict, err error) {
+	if len(args) > 0 {
+		if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return verdict, usage("%q is a directory, and a bundle is a file; a journal is named with --journal", args[0])
+		} else if len(trust.Checkpoints) > 0 {
+			return verdict, usage("a bundle brings its own checkpoint; give --public-key to say whose signature to trust")
+		}
+		err = a.withBundle(args[0], func(b *audit.Bundle) (err error) {
+			verdict, err = b.Verify(ctx, trust.PublicKey)
+			return err
+		})
+		return verdict, err
+	}
+	dir, err := a.locate(ctx)
+	if err != nil {
+		return verdict, err
+	}
+	expectLargeState()
+	defer a.endProgress()
+	verdict, err = audit.Verify(ctx, dir, a.options(), trust, a.progress("verifying"))
+	return verdict, a.explain(dir, err)
+}
+
+func firstProblem(r engine.Report) error {
+	if r.OK {
+		return nil
+	}
+	return &engine.Error{Code: r.Problems[0].Code, Message: r.Problems[0].Message}
 }
 
 // expectLargeState suits a full replay, whose heap is nearly all live state. Go
@@ -50,20 +77,27 @@ func expectLargeState() {
 	}
 }
 
-func (a *app) printReport(r engine.Report) {
-	if r.OK {
-		a.printf("%s: %s checked for form, chain and rules; %s equal to a replay", a.paint(green, "ok"), plural(r.Records, "record"), plural(r.Snapshots, "snapshot"))
-		if r.Blobs > 0 {
-			a.printf("; %s and %s match", plural(r.Blobs, "blob"), plural(r.HMACs, "HMAC"))
-		}
-		a.printf("\nhead: seq %d, hash %s\n", r.Head.Seq, r.Head.Hash)
-	} else {
-		a.printf("%s: %s; %s passed\n", a.paint(red, "FAILED"), plural(len(r.Problems), "problem"), plural(r.Records, "record"))
+// printVerdict returns the first problem.
+func (a *app) printVerdict(v audit.Verdict) error {
+	if a.json {
+		return cmp.Or(writeJSON(a.out, v), firstProblem(v.Report))
 	}
-	for _, p := range r.Problems {
+	if v.OK {
+		a.printf("%s: %s, through seq %d with hash %s\n", a.paint(green, "ok"), plural(v.Records, "record"), v.Head.Seq, v.Head.Hash)
+	} else {
+		a.printf("%s: %s; %s passed\n", a.paint(red, "FAILED"), plural(len(v.Problems), "problem"), plural(v.Records, "record"))
+	}
+	for _, p := range v.Problems {
 		a.printf("%s: %s\n", a.paint(red, "problem"), safe(p.Message))
 	}
-	a.printNotes(r.Notes)
+	for _, text := range v.Checked {
+		a.printf("checked: %s\n", safe(text))
+	}
+	for _, text := range v.Unchecked {
+		a.printf("%s: %s\n", a.paint(yellow, "not checked"), safe(text))
+	}
+	a.printNotes(v.Notes)
+	return firstProblem(v.Report)
 }
 
 func (a *app) printNotes(notes []string) {

@@ -46,7 +46,7 @@ func (d *demo) execute(ctx context.Context) error {
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("the mission's runner failed: %w", err)
 	}
-	m, err := d.engine.Mission(ctx, engine.MissionQuery{ID: missionID})
+	m, err := d.engine.Mission(ctx, missionID)
 	if err != nil || m.Candidate == nil {
 		return errors.Join(fmt.Errorf("the mission is %s, and has no candidate", m.State), err)
 	}

@@ -1,0 +1,192 @@
+package audit
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// A bundle is a zip file of these.
+const (
+	manifestName   = "manifest"      // a signed note: bundleHeader, and a Manifest on one line
+	checkpointName = "checkpoint"    // a signed note
+	recordsName    = "records.jsonl" // the stored lines, in order
+	proofsName     = "proofs.jsonl"  // a proof for each
+	blobsPrefix    = "blobs/"        // and then a digest
+
+	bundleHeader = "taskjournal-bundle-v1\n"
+)
+
+// Manifest says what a bundle holds. A proof shows that a record is in the journal,
+// but not that none was left out. So the signer vouches for the list as well.
+type Manifest struct {
+	engine.Subject
+	Journal   string       `json:"journal"`
+	Size      uint64       `json:"size"` // of the checkpoint
+	Root      journal.Hash `json:"root"`
+	Records   int          `json:"records"`
+	Digest    journal.Hash `json:"records_sha256"`
+	PublicKey string       `json:"public_key"`
+}
+
+// proof ties one record to the checkpoint.
+type proof struct {
+	Seq      uint64           `json:"seq"`
+	Previous journal.Hash     `json:"previous"` // the hash of the record before it in the journal
+	Path     tlog.RecordProof `json:"path"`
+}
+
+// WriteBundle writes one file with a task's or a mission's records, the artifacts and
+// traces that they name, and proofs that they are in a signed checkpoint. It has no
+// other task's records, and no secret. It reads the whole log, for the proofs.
+func WriteBundle(ctx context.Context, e *engine.Engine, subject engine.Subject, key *Key, out io.Writer, progress func(done, total uint64)) (Manifest, error) {
+	if subject.Task == "" && subject.Mission == "" {
+		return Manifest{}, invalid("a bundle is of one task or one mission; name it")
+	}
+	records, err := e.Records(ctx, engine.RecordQuery{Subject: subject, Renewals: true, Runs: true, Erasures: true})
+	if err != nil {
+		return Manifest{}, err
+	}
+	b := bundler{records: records, manifest: Manifest{Subject: subject, Journal: e.Log().ID(), Records: len(records), PublicKey: key.public}}
+	if err := b.prove(ctx, e.Log(), key, progress); err != nil {
+		return Manifest{}, wrap(err)
+	}
+	b.zip = zip.NewWriter(out)
+	if err = b.writeRecords(key); err == nil {
+		err = b.writeBlobs(ctx, e)
+	}
+	if err == nil {
+		err = b.zip.Close()
+	}
+	return b.manifest, wrap(err)
+}
+
+type bundler struct {
+	records    []journal.Record
+	manifest   Manifest
+	checkpoint Checkpoint
+	proofs     bytes.Buffer
+	zip        *zip.Writer
+}
+
+func (b *bundler) prove(ctx context.Context, log journal.Log, key *Key, progress func(done, total uint64)) error {
+	head, err := log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	t, err := treeFor(head.Seq, b.records)
+	if err != nil {
+		return err
+	}
+	var proofs []proof
+	var previous journal.Hash
+	show := reporting(progress, head.Seq)
+	if err := t.grow(ctx, log, head.Seq, func(r *journal.Record) {
+		if show(r); len(proofs) < len(b.records) && b.records[len(proofs)].Position() == r.Position() {
+			proofs = append(proofs, proof{Seq: r.Seq, Previous: previous})
+		}
+		previous = r.Hash
+	}); err != nil {
+		return err
+	} else if len(proofs) < len(b.records) {
+		return fmt.Errorf("%w: seq %d is no longer the record that was read; make the bundle again", journal.ErrHistoryChanged, b.records[len(proofs)].Seq)
+	}
+	for _, p := range proofs {
+		if p.Path, err = tlog.ProveRecord(t.size, int64(p.Seq-1), t); err == nil {
+			err = json.MarshalWrite(&b.proofs, p)
+		}
+		if b.proofs.WriteByte('\n'); err != nil {
+			return err
+		}
+	}
+	b.checkpoint, err = key.checkpoint(log.ID(), t)
+	b.manifest.Size, b.manifest.Root = b.checkpoint.Size, b.checkpoint.Root
+	return err
+}
+
+// line withholds the reason for an erasure that was asked of something else, and
+// may speak of that.
+func (b *bundler) line(r *journal.Record) []byte {
+	if r.Stream != journal.Stream {
+		return r.Line
+	}
+	data := dataOf[projection.Erasure](r)
+	if slices.ContainsFunc(b.records, func(own journal.Record) bool {
+		return own.Stream == projection.TaskStreams+data.Task || own.Stream == projection.MissionStreams+data.Mission
+	}) {
+		return r.Line
+	}
+	return r.WithoutBody()
+}
+
+func (b *bundler) writeRecords(key *Key) error {
+	var lines []byte
+	for i := range b.records {
+		lines = append(lines, b.line(&b.records[i])...)
+	}
+	b.manifest.Digest = sha256.Sum256(lines)
+	text, err := json.Marshal(b.manifest)
+	if err != nil {
+		return err
+	}
+	manifest, err := key.sign(bundleHeader + string(text) + "\n")
+	for _, file := range []struct {
+		name    string
+		content []byte
+	}{{manifestName, []byte(manifest)}, {checkpointName, []byte(b.checkpoint.Note)}, {recordsName, lines}, {proofsName, b.proofs.Bytes()}} {
+		if err == nil {
+			err = b.add(file.name, bytes.NewReader(file.content))
+		}
+	}
+	return err
+}
+
+// add does not compress, so that a bundle of ours never unpacks to more than its size.
+func (b *bundler) add(name string, content io.Reader) error {
+	header := &zip.FileHeader{Name: name, Method: zip.Store, Modified: b.records[len(b.records)-1].Time}
+	header.SetMode(0o600)
+	w, err := b.zip.CreateHeader(header)
+	if err == nil {
+		_, err = io.Copy(w, content)
+	}
+	return err
+}
+
+// writeBlobs leaves out those of erased records, even if another task keeps them alive.
+func (b *bundler) writeBlobs(ctx context.Context, e *engine.Engine) error {
+	erased, written := map[uint64]bool{}, map[journal.Hash]bool{}
+	for i := range b.records {
+		for _, seq := range b.records[i].Erases() {
+			erased[seq] = true
+		}
+	}
+	for i := range b.records {
+		blob := projection.BlobOf(&b.records[i])
+		if blob.IsZero() || erased[b.records[i].Seq] || written[blob.Digest] {
+			continue
+		}
+		content, err := e.OpenBlob(ctx, blob)
+		if errors.Is(err, engine.ErasedContent) {
+			return fmt.Errorf("%w. That happened while the bundle was being made, so make it again", err)
+		} else if err != nil {
+			return err
+		}
+		written[blob.Digest] = true
+		if err := errors.Join(b.add(blobsPrefix+blob.Digest.String(), content), content.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

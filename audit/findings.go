@@ -1,0 +1,131 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// Kind is a kind of finding.
+type Kind string
+
+// The kinds.
+const (
+	ImportFinding     Kind = "import_finding"     // a source record broke a rule
+	LateResult        Kind = "late_result"        // a runner reported after its attempt had ended
+	ExpiredLease      Kind = "expired_lease"      // a runner went silent
+	UnreviewedLanding Kind = "unreviewed_landing" // no reviewer approved the candidate that landed
+	ReplacedArtifact  Kind = "replaced_artifact"  // after a reviewer approved it, or a task was moved on it
+	Repair            Kind = "repair"
+	Erasure           Kind = "erasure"
+)
+
+// Kinds lists every Kind.
+func Kinds() []Kind {
+	return []Kind{ImportFinding, LateResult, ExpiredLease, UnreviewedLanding, ReplacedArtifact, Repair, Erasure}
+}
+
+// Finding is a record that is legal, but deserves a look.
+type Finding struct {
+	Kind Kind `json:"kind"`
+	// Why adds what the entry alone does not show.
+	Why string `json:"why,omitzero"`
+	Entry
+}
+
+// Findings calls visit for each finding among the entries that a query picks.
+func Findings(ctx context.Context, e *engine.Engine, q Query, visit func(Finding) error) error {
+	records, err := q.source(ctx, e)
+	if err != nil {
+		return err
+	}
+	var n narrator
+	var f finder
+	return wrap(records(func(r *journal.Record) error {
+		kind, why := f.see(r)
+		if kind == "" && r.Type != projection.TypeTaskClaimed && r.Type != projection.TypeTaskCreated { // The narrator remembers those.
+			return nil
+		} else if entry := n.tell(r); kind != "" && q.picks(&entry) {
+			return visit(Finding{kind, why, entry})
+		}
+		return nil
+	}))
+}
+
+// finder sees records in order.
+type finder struct {
+	missions map[string]*review // that are open, by stream
+	runs     map[string]uint64  // the first move that rested on each
+}
+
+// review is what has been approved of one mission.
+type review struct {
+	candidate, approved *projection.Candidate
+	approvedAt          uint64
+}
+
+func (f *finder) see(r *journal.Record) (kind Kind, why string) {
+	if !projection.Reserved(r.Stream) {
+		return "", ""
+	} else if f.runs == nil {
+		f.missions, f.runs = map[string]*review{}, map[string]uint64{}
+	}
+	switch r.Type {
+	case projection.TypeFinding:
+		kind = ImportFinding
+	case projection.TypeClaimLate:
+		kind = LateResult
+	case journal.TypeRepaired:
+		kind = Repair
+	case journal.TypeErased:
+		kind = Erasure
+	case projection.TypeAttemptEnded:
+		if data := dataOf[projection.AttemptEnd](r); data.Outcome == projection.AttemptExpired {
+			kind = ExpiredLease
+		}
+	case projection.TypeTaskMoved:
+		if run := dataOf[projection.TaskMoved](r).Run; run != "" && f.runs[run] == 0 {
+			f.runs[run] = r.Seq
+		}
+	case projection.TypeArtifactReceipt:
+		if data := dataOf[projection.ArtifactReceipt](r); data.Version > 1 && f.runs[data.Run] != 0 {
+			return ReplacedArtifact, fmt.Sprintf("a task was moved on this run's artifacts before, at seq %d", f.runs[data.Run])
+		}
+	case projection.TypeMissionMoved:
+		return f.seeMission(r)
+	}
+	return kind, ""
+}
+
+func (f *finder) seeMission(r *journal.Record) (Kind, string) {
+	data, m := dataOf[projection.MissionMoved](r), f.missions[r.Stream]
+	if m == nil {
+		m = &review{}
+	}
+	if f.missions[r.Stream] = m; statemachine.Mission().Terminal(data.To) {
+		delete(f.missions, r.Stream)
+	}
+	switch {
+	case data.Evidence.Candidate != nil:
+		if m.candidate = data.Evidence.Candidate; m.approved == nil {
+			break
+		}
+		for _, was := range m.approved.Artifacts {
+			if !slices.Contains(m.candidate.Artifacts, was) {
+				return ReplacedArtifact, fmt.Sprintf("this candidate does not have %q as it was approved at seq %d", was.Name, m.approvedAt)
+			}
+		}
+	case data.Step == projection.StepApprove && data.From == statemachine.Review:
+		m.approved, m.approvedAt = m.candidate, r.Seq
+	case data.Step == projection.StepLand && m.approved == nil:
+		return UnreviewedLanding, "the gate passed it, and no reviewer approved a candidate"
+	case data.Step == projection.StepLand && m.approved != m.candidate:
+		return UnreviewedLanding, fmt.Sprintf("the approval at seq %d was of an earlier candidate", m.approvedAt)
+	}
+	return "", ""
+}

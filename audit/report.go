@@ -1,0 +1,180 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"html/template"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/look"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// A report counts everything, and shows the latest so many.
+const (
+	maxRows      = 2000
+	maxShownText = 2000 // runes of one entry
+)
+
+//go:embed report.html
+var reportTemplate string
+
+// row is an Entry as a report shows it.
+type row struct {
+	Entry
+	Class   string // which gives its colour
+	Finding Kind
+	Why     string
+}
+
+// latest keeps the last maxRows of some rows, and counts all.
+type latest struct {
+	rows  []row
+	Count int
+}
+
+func (l *latest) add(r row) {
+	if l.Count++; len(l.rows) == 2*maxRows {
+		l.rows = append(l.rows[:0], l.rows[maxRows:]...)
+	}
+	l.rows = append(l.rows, r)
+}
+
+// Rows returns those that are shown.
+func (l latest) Rows() []row { return l.rows[max(0, len(l.rows)-maxRows):] }
+
+// page is what the template shows.
+type page struct {
+	Title, Journal string
+	Query          Query
+	Made           time.Time
+	Style          template.CSS
+	Verdict        Verdict
+	Incomplete     string // why the timeline stops early
+
+	Events, Findings, Landings latest
+	Actors                     map[string]bool
+	Tasks, Missions, Attempts  int
+	First, Last                time.Time
+	Chart                      chart
+}
+
+// WriteReport verifies the journal in dir, and writes one HTML file that needs no
+// other and runs no script: the verdict, a summary, a chart, the findings and the
+// timeline. A journal that fails verification gets a report too, of what can be read.
+func WriteReport(ctx context.Context, dir string, opts engine.Options, q Query, trust Trust, out io.Writer, progress func(done, total uint64)) (Verdict, error) {
+	verdict, err := Verify(ctx, dir, opts, trust, progress)
+	if err != nil {
+		return verdict, err
+	}
+	now := time.Now
+	if opts.Clock != nil {
+		now = opts.Clock
+	}
+	p := &page{Title: describe(q.Subject), Query: q, Made: now().UTC(), Style: look.Style(), Verdict: verdict, Actors: map[string]bool{}}
+	if err := p.read(ctx, dir, opts); err != nil && (verdict.OK || engine.AsError(err).Code.Exit() != engine.Corrupt.Exit()) {
+		return verdict, wrap(err)
+	} else if err != nil {
+		p.Incomplete = err.Error()
+	}
+	p.Chart = draw(p.Events.Rows())
+	t, err := template.New("").Funcs(template.FuncMap{"text": visible, "time": func(t time.Time) string { return t.UTC().Format(time.DateTime) }}).Parse(reportTemplate)
+	if err == nil {
+		err = t.Execute(out, p)
+	}
+	return verdict, wrap(err)
+}
+
+func (p *page) read(ctx context.Context, dir string, opts engine.Options) error {
+	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	p.Journal = log.ID()
+	// Only what was verified is shown. The whole of that needs no state, which a damaged journal may not give.
+	verified := p.Verdict.Head.Seq
+	records := logSource(ctx, log, verified)
+	if !p.Query.IsZero() || !p.Query.At.IsZero() {
+		e, err := engine.Open(ctx, dir, opts)
+		if err != nil {
+			return err
+		}
+		defer e.Close()
+		if records, err = p.Query.source(ctx, e); err != nil {
+			return err
+		}
+	}
+	var n narrator
+	var f finder
+	return records(func(r *journal.Record) error {
+		entry := row{Entry: n.tell(r)}
+		if entry.Finding, entry.Why = f.see(r); r.Seq <= verified && p.Query.picks(&entry.Entry) {
+			p.add(entry)
+		}
+		return nil
+	})
+}
+
+func (p *page) add(r row) {
+	if text := []rune(r.Text[:min(len(r.Text), 4*maxShownText+4)]); len(text) > maxShownText {
+		r.Text = string(text[:maxShownText]) + " […]"
+	}
+	kind, _, _ := strings.Cut(r.Type, ".")
+	switch {
+	case r.Finding != "":
+		r.Class = "finding"
+		p.Findings.add(r)
+	case !projection.Reserved(r.Stream):
+		r.Class = "other"
+	case r.To == statemachine.Failed || r.To == statemachine.Canceled:
+		r.Class = "bad"
+	case r.To == statemachine.Completed || r.To == statemachine.Landed:
+		r.Class = "good"
+	default:
+		r.Class = cmp.Or(map[string]string{"task": "task", "attempt": "task", "claim": "task", "artifact": "artifact", "mission": "mission"}[kind], "other")
+	}
+	if p.Events.add(r); projection.Reserved(r.Stream) {
+		p.count(r)
+	}
+	if p.Actors[r.Actor] = true; p.First.IsZero() || r.When().Before(p.First) {
+		p.First = r.When()
+	}
+	if r.When().After(p.Last) {
+		p.Last = r.When()
+	}
+}
+
+func (p *page) count(r row) {
+	switch {
+	case r.Type == projection.TypeTaskCreated:
+		p.Tasks++
+	case r.Type == projection.TypeMissionOpened:
+		p.Missions++
+	case r.Type == projection.TypeTaskClaimed:
+		p.Attempts++
+	case r.Type == projection.TypeMissionMoved && r.To == statemachine.Landed:
+		p.Landings.add(r)
+	}
+}
+
+// visible spells out the characters that would hide or reorder the text around them.
+func visible(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r != '\n' && r != '\t' && r != '\r' && unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}

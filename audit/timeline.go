@@ -1,0 +1,126 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Attribution says what an entry's actor is worth.
+type Attribution string
+
+const (
+	// SelfDeclared is a name that the writer gave. Only file permissions stand behind it.
+	SelfDeclared Attribution = "self-declared"
+	// Imported means that the event is another system's, and the actor only who imported it.
+	Imported Attribution = "imported"
+)
+
+// Entry is one record, told as a sentence.
+type Entry struct {
+	Seq         uint64      `json:"seq"`
+	Time        time.Time   `json:"time"`              // when it was appended
+	Occurred    time.Time   `json:"occurred,omitzero"` // its source's time, if it was imported
+	Actor       string      `json:"actor"`
+	Attribution Attribution `json:"attribution"`
+	Stream      string      `json:"stream"`
+	Type        string      `json:"type"`
+
+	Task    string `json:"task,omitzero"`
+	Mission string `json:"mission,omitzero"`
+	Claim   string `json:"claim,omitzero"`
+	From    string `json:"from,omitzero"` // a state
+	To      string `json:"to,omitzero"`
+
+	// Sentence follows the actor's name. It quotes every name that a user chose, and has no free text.
+	Sentence string `json:"sentence"`
+	// Text is the record's free text: a description, a reason or a message.
+	Text   string `json:"text,omitzero"`
+	Erased bool   `json:"erased,omitzero"`
+}
+
+// When returns the time of the event itself.
+func (e *Entry) When() time.Time { return cmp.Or(e.Occurred, e.Time) }
+
+// Query picks records. A zero field picks all.
+type Query struct {
+	// With a Subject, a query costs that one's own history, which includes the repairs
+	// and erasures that may bear on it. Without one it reads the whole log.
+	engine.Subject
+	Actors       []string
+	Since, Until time.Time // of Entry.When
+	From         uint64    // the first seq
+	At           engine.Point
+	Renewals     bool // of leases, which are otherwise left out
+}
+
+func (q *Query) picks(e *Entry) bool {
+	return e.Seq >= q.From && (len(q.Actors) == 0 || slices.Contains(q.Actors, e.Actor)) &&
+		!e.When().Before(q.Since) && (q.Until.IsZero() || !e.When().After(q.Until)) &&
+		(q.Renewals || e.Type != projection.TypeClaimRenewed || !projection.Reserved(e.Stream))
+}
+
+// source calls visit for some records, in order. Each is valid only during the call.
+type source func(visit func(*journal.Record) error) error
+
+func logSource(ctx context.Context, log journal.Log, to uint64) source {
+	return func(visit func(*journal.Record) error) error { return log.Scan(ctx, journal.Position{}, to, visit) }
+}
+
+func sliceSource(records []journal.Record, to uint64) source {
+	return func(visit func(*journal.Record) error) (err error) {
+		for i := 0; i < len(records) && records[i].Seq <= to && err == nil; i++ {
+			err = visit(&records[i])
+		}
+		return err
+	}
+}
+
+func (q *Query) source(ctx context.Context, e *engine.Engine) (source, error) {
+	if !q.Until.IsZero() && q.Until.Before(q.Since) {
+		return nil, invalid("the period ends before it begins; swap since and until")
+	}
+	to, err := e.Resolve(ctx, q.At)
+	if err != nil || q.IsZero() {
+		return logSource(ctx, e.Log(), to), err
+	}
+	records, err := e.Records(ctx, engine.RecordQuery{Subject: q.Subject, Renewals: q.Renewals, Runs: true, Erasures: true, Repairs: true})
+	return sliceSource(records, to), err
+}
+
+// Timeline calls visit for each entry that a query picks, in the order of the log.
+func Timeline(ctx context.Context, e *engine.Engine, q Query, visit func(Entry) error) error {
+	records, err := q.source(ctx, e)
+	if err != nil {
+		return err
+	}
+	return q.tell(records, visit)
+}
+
+func (q *Query) tell(records source, visit func(Entry) error) error {
+	var n narrator
+	return wrap(records(func(r *journal.Record) error {
+		if entry := n.tell(r); q.picks(&entry) {
+			return visit(entry)
+		}
+		return nil
+	}))
+}
+
+func invalid(format string, args ...any) error {
+	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+}
+
+// wrap gives an error its code, as the engine's own have.
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return engine.AsError(err)
+}

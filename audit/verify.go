@@ -1,0 +1,157 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// Trust is what a reviewer brings from outside the journal.
+type Trust struct {
+	// Checkpoints are those that the log must extend. Several narrow down where it was rewritten.
+	Checkpoints []Checkpoint
+	// PublicKey holds the keys, one a line, of which one must have signed each
+	// checkpoint or bundle. With none, a signature proves nothing.
+	PublicKey string
+}
+
+// Verdict is what a verification found.
+type Verdict struct {
+	engine.Report
+	Checked   []string `json:"checked"`   // and found right
+	Unchecked []string `json:"unchecked"` // what it could not prove
+}
+
+func (v *Verdict) problem(seq uint64, format string, args ...any) {
+	v.OK, v.Problems = false, append(v.Problems, engine.Problem{Code: engine.Corrupt, Seq: seq, Message: fmt.Sprintf(format, args...)})
+}
+
+func (v *Verdict) checked(format string, args ...any) {
+	v.Checked = append(v.Checked, fmt.Sprintf(format, args...))
+}
+
+func (v *Verdict) unchecked(format string, args ...any) {
+	v.Unchecked = append(v.Unchecked, fmt.Sprintf(format, args...))
+}
+
+// Verify is engine.Verify, and then proves that the log extends each checkpoint.
+// Damage goes in the Verdict. An error means that it could not finish.
+func Verify(ctx context.Context, dir string, opts engine.Options, trust Trust, progress func(done, total uint64)) (v Verdict, err error) {
+	var keys note.Verifiers
+	if trust.PublicKey != "" && len(trust.Checkpoints) == 0 {
+		return v, invalid("a public key verifies a checkpoint or a bundle; give --checkpoint too")
+	} else if trust.PublicKey != "" {
+		if keys, err = parsePublic(trust.PublicKey); err != nil {
+			return v, err
+		}
+	}
+	if v.Report, err = engine.Verify(ctx, dir, opts, progress); err != nil {
+		return v, err
+	}
+	v.Checked, v.Unchecked = []string{}, []string{}
+	if v.Head.Seq > 0 {
+		v.checked("the form, the hash chain and the rules of seqs 1 to %d", v.Head.Seq)
+	}
+	if v.Snapshots+v.Blobs+v.HMACs > 0 {
+		v.checked("%d snapshot(s) against a replay, %d blob(s) against their digests, and %d HMAC(s)", v.Snapshots, v.Blobs, v.HMACs)
+	}
+	if v.Erased > 0 {
+		v.checked("that an erasure accounts for the %d record(s) whose text or blob is gone", v.Erased)
+	}
+	if len(trust.Checkpoints) == 0 {
+		v.unchecked("that the log was not cut short or rewritten whole, which takes a checkpoint that was kept elsewhere")
+	} else {
+		err = v.checkCheckpoints(ctx, dir, opts, trust.Checkpoints, keys, progress)
+	}
+	v.unchecked("who the actors are, since their names are self-declared")
+	return v, wrap(err)
+}
+
+func (v *Verdict) checkCheckpoints(ctx context.Context, dir string, opts engine.Options, all []Checkpoint, keys note.Verifiers, progress func(done, total uint64)) error {
+	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+	if err != nil || v.Head.Seq == 0 {
+		v.unchecked("the checkpoints, since the log cannot be read")
+		return nil //nolint:nilerr // The report has the damage.
+	}
+	defer log.Close()
+	sound := v.OK
+	own, _ := readJournalKey(opts.Rig.Resolve().FS, dir) // A copy may well lack it.
+	all = slices.SortedFunc(slices.Values(all), func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
+	all = slices.DeleteFunc(all, func(c Checkpoint) bool {
+		if c.Journal != log.ID() {
+			v.problem(1, "a checkpoint is of journal %.60q, and this is journal %s: it is another one's, or the log was replaced whole", c.Journal, log.ID())
+			return true
+		}
+		return !v.checkSignature(c, keys, own)
+	})
+	var t tree
+	roots, show := map[uint64]journal.Hash{}, reporting(progress, v.Head.Seq)
+	pending := all
+	err = t.grow(ctx, log, v.Head.Seq, func(r *journal.Record) {
+		for show(r); len(pending) > 0 && pending[0].Size == r.Seq; pending = pending[1:] {
+			roots[r.Seq] = journal.Hash(t.root())
+		}
+		if r.Seq == v.Head.Seq && r.Hash != v.Head.Hash {
+			v.problem(r.Seq, "the log was replaced while it was being verified; verify a copy that nobody writes to")
+		}
+	})
+	if err == nil {
+		v.compareRoots(all, roots, sound)
+	}
+	return err
+}
+
+// checkSignature reports whether a checkpoint is worth comparing with the log.
+func (v *Verdict) checkSignature(c Checkpoint, keys note.Verifiers, own *Key) bool {
+	given := keys != nil
+	if !given && own != nil {
+		keys, _ = parsePublic(own.public)
+	} else if !given {
+		keys = note.VerifierList()
+	}
+	switch signer, err := signedBy(c.Note, keys); {
+	case err != nil:
+		v.problem(0, "the checkpoint of %d records has a signature that does not match its text, so it has been changed; get it again from where it was kept", c.Size)
+		return false
+	case given && signer == "":
+		v.problem(0, "the checkpoint of %d records is not signed by the given public key, so it is not trusted; check that they belong together", c.Size)
+		return false
+	case given:
+		v.checked("that the checkpoint of %d records is signed by the given key %s", c.Size, signer)
+	case signer != "":
+		v.unchecked("who signed the checkpoint of %d records: the key is the journal's own, which whoever can rewrite the log can replace. Give --public-key", c.Size)
+	default:
+		v.unchecked("the signature of the checkpoint of %d records, whose key is not here. Give --public-key", c.Size)
+	}
+	return true
+}
+
+func (v *Verdict) compareRoots(sorted []Checkpoint, roots map[uint64]journal.Hash, sound bool) {
+	var proven uint64
+	for _, c := range sorted {
+		switch root, reached := roots[c.Size]; {
+		case reached && root == c.Root:
+			proven = c.Size
+			v.checked("that the log extends the checkpoint of %d records", c.Size)
+			continue
+		case reached:
+			v.problem(proven+1, "the log does not extend the checkpoint of %d records: it has been rewritten, with fresh hashes, from some seq between %d and %d. "+
+				"Compare it with a backup; earlier checkpoints narrow this down", c.Size, proven+1, c.Size)
+		case sound:
+			v.problem(v.Head.Seq+1, "the log ends at seq %d, and a checkpoint covers %d records: seqs %d to %d have been cut off, or this copy is older than the checkpoint",
+				v.Head.Seq, c.Size, v.Head.Seq+1, c.Size)
+		default:
+			v.unchecked("the checkpoint of %d records, since the log is sound only through seq %d", c.Size, v.Head.Seq)
+		}
+		return
+	}
+	if proven > 0 && proven < v.Head.Seq {
+		v.unchecked("that seqs %d to %d were not rewritten, nor later ones cut off, since no checkpoint covers them", proven+1, v.Head.Seq)
+	}
+}

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/internal/blob"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// erasingLog is a Log that can remove bodies.
+type erasingLog interface {
+	Erasing() bool
+	FinishErasures(ctx context.Context, how journal.FinishOptions) error
+}
+
+// recordGrace is how long content that has just been stored is given to get its record.
+const recordGrace = 2 * time.Second
+
+// finishErasures carries out the erasures that are on record, and have not been finished.
+func (e *Engine) finishErasures(ctx context.Context, wait bool) error {
+	log, ok := e.log.(erasingLog)
+	if !ok {
+		return nil
+	}
+	return log.FinishErasures(ctx, journal.FinishOptions{Wait: wait, Rest: func(erasures, quarantined []journal.Record) error {
+		if e.blobs == nil {
+			return nil
+		}
+		return e.eraseBlobs(ctx, erasures, quarantined)
+	}})
+}
+
+// eraseBlobs also removes what no record names, since a refused or interrupted command
+// may have left the same text there. It spares the blobs of records that a repair has
+// set aside, as those may be somebody's only copy.
+func (e *Engine) eraseBlobs(ctx context.Context, erasures, quarantined []journal.Record) error {
+	listed, spared := map[journal.Hash]bool{}, map[journal.Hash]bool{}
+	for _, r := range erasures {
+		var data projection.Erasure
+		_ = json.Unmarshal(r.Data, &data) // Replay has checked it.
+		for _, digest := range data.Blobs {
+			listed[digest] = true
+		}
+	}
+	for i := range quarantined {
+		if b := projection.BlobOf(&quarantined[i]); !b.IsZero() {
+			spared[b.Digest] = true
+		}
+	}
+	start, waited := time.Now(), false
+	_, err := e.sweepBlobs(ctx, false, func(tx *projection.Tx, entry blob.Entry) (bool, error) {
+		if listed[entry.Digest] {
+			return tx.BlobErased(entry.Digest)
+		} else if spared[entry.Digest] {
+			return false, nil
+		}
+		return e.abandoned(tx, entry, start)
+	}, func(entry blob.Entry) {
+		if _, written, err := e.blobs.Stat(entry); err == nil && !waited && !listed[entry.Digest] && time.Since(written) < recordGrace {
+			time.Sleep(recordGrace - time.Since(start))
+			waited = true
+		}
+	})
+	if err == nil {
+		if err = e.blobs.Sync(); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+	}
+	return err
+}
+
+// resumeErasure is for a writer that has met another's unfinished erasure.
+func (e *Engine) resumeErasure() {
+	if err := e.finishErasures(context.Background(), false); err != nil && !errors.Is(err, journal.ErrLockTimeout) {
+		e.opts.Warn(fmt.Errorf("an erasure is on record and could not be finished, so its text may still be on disk: %w", err))
+	}
+}
+
+func (e *Engine) erasing() bool {
+	log, ok := e.log.(erasingLog)
+	return ok && log.Erasing()
+}

@@ -1,0 +1,79 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/internal/vfs"
+)
+
+// scrubbedExt is added to the name of a quarantined file that an erasure has rewritten.
+const scrubbedExt = ".erased"
+
+// scrubQuarantine needs the write lock.
+//
+//	a file that is…    keeps
+//	a torn tail        its whole records, without bodies, since a retry may have had another id
+//	from the log       its whole records, without the bodies of the streams that are erased
+//	anything else      all: it holds no record
+//
+// Nothing tells whose text is in a piece of a record, so pieces go.
+func (x *erasure) scrubQuarantine() error {
+	d := x.dir
+	dir := filepath.Join(d.path, quarantineName)
+	names, err := d.fs.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	slices.Sort(names)
+	gone := []string{filepath.Join(dir, quarantineTemp), filepath.Join(dir, copyTemp)}
+	// A rewritten file comes before its source, if a crash has left both.
+	for _, name := range slices.Backward(names) {
+		path, torn := filepath.Join(dir, name), strings.Contains(name, tornExt)
+		if !torn && !strings.Contains(name, plainExt) {
+			continue
+		}
+		text, changed, err := x.scrub(path, torn)
+		if err != nil {
+			return err
+		} else if !changed {
+			continue
+		}
+		if !strings.HasSuffix(name, scrubbedExt) {
+			gone, path = append(gone, path), strings.TrimSuffix(path, unrecordedExt)+scrubbedExt
+		}
+		if err := vfs.Publish(d.fs, path, quarantineTemp, vfs.Bytes(text)); err != nil {
+			return err
+		}
+	}
+	return d.removeAll(gone)
+}
+
+func (x *erasure) scrub(path string, torn bool) (text []byte, changed bool, err error) {
+	sealed := strings.HasSuffix(path, sealedExt)
+	if sealed { // Bytes that no longer unpack may still hold text.
+		changed = true
+	}
+	var s salvager
+	err = scrapeFile(x.dir.fs, path, sealed, func(line []byte) error {
+		before := len(text)
+		for _, piece := range s.pieces(slices.Clone(line)) {
+			var r Record
+			if s.parser.fields(&r, piece); torn || x.streams[r.Stream] {
+				piece = r.WithoutBody()
+			} else {
+				x.quarantined = append(x.quarantined, Record{Seq: r.Seq, Stream: r.Stream, Type: r.Type, Data: bytes.Clone(r.Data)})
+			}
+			text = append(text, piece...)
+		}
+		changed = changed || !bytes.Equal(text[before:], line)
+		return nil
+	})
+	return text, changed, err
+}

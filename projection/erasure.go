@@ -1,0 +1,108 @@
+package projection
+
+import (
+	"context"
+	"encoding/binary"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/snapshot"
+)
+
+// What has been done to the log is kept beside the indexes, and sorts before them.
+// The state's digest leaves it out, so an erasure changes no state.
+const (
+	erasedRecordKeys = snapshot.ScanOnly + "!e" // then a seq: that of its latest erasure
+	erasedBlobKeys   = snapshot.ScanOnly + "!b" // then a digest: its BlobUse.Count when it was erased
+	repairKeys       = snapshot.ScanOnly + "!r" // then the seq of a journal.repaired
+)
+
+func seqKey(prefix string, seq uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(prefix), seq))
+}
+
+// Erasure allows the bodies of some records to go, and some of the blobs that they name.
+type Erasure struct {
+	Seqs  []uint64       `json:"seqs"`
+	Blobs []journal.Hash `json:"blobs,omitempty"` // that no other record names
+	// What was asked for, if not seqs.
+	Task    string `json:"task,omitzero"`
+	Mission string `json:"mission,omitzero"`
+	Stream  string `json:"stream,omitzero"`
+}
+
+func (tx *Tx) foldErasure(r *journal.Record) error {
+	data, err := decodeData[Erasure](r)
+	if err != nil {
+		return err
+	}
+	for _, seq := range data.Seqs {
+		if seq == 0 || seq >= r.Seq {
+			return violate(ErrMalformed, "it erases seq %d, which does not come before it", seq)
+		}
+		tx.core.put(seqKey(erasedRecordKeys, seq), r.Seq, number(r.Seq))
+	}
+	for _, digest := range data.Blobs {
+		use, err := tx.BlobUse(digest)
+		if err != nil {
+			return err
+		} else if use.Count == 0 {
+			return violate(ErrMalformed, "it erases the blob %s, which no record names", digest)
+		}
+		tx.core.put(erasedBlobKeys+string(digest[:]), r.Seq, number(use.Count))
+	}
+	return nil
+}
+
+// ErasedAt returns the seq of the journal.erased record that lists a seq, or 0.
+func (tx *Tx) ErasedAt(seq uint64) (uint64, error) {
+	by, _, err := get[number](tx.core, seqKey(erasedRecordKeys, seq), decodeNumber)
+	return uint64(by), err
+}
+
+// BlobErased reports whether a blob has been erased, and no record has named it since.
+func (tx *Tx) BlobErased(digest journal.Hash) (bool, error) {
+	count, erased, err := get[number](tx.core, erasedBlobKeys+string(digest[:]), decodeNumber)
+	if !erased {
+		return false, err
+	}
+	use, err := tx.BlobUse(digest)
+	return err == nil && use.Count == uint64(count), err
+}
+
+// Repairs returns the seqs of the journal.repaired records, in order.
+func (s *State) Repairs(ctx context.Context) (seqs []uint64, err error) {
+	err = s.view(ctx, coreName, func(f frozen) error {
+		seqs = nil
+		return f.scan(repairKeys, "", func(_, value []byte) bool {
+			seq, _ := binary.Uvarint(value)
+			seqs = append(seqs, seq)
+			return true
+		})
+	})
+	return seqs, err
+}
+
+// BlobOf returns the blob that a record names as its artifact or its trace, or the zero Blob.
+func BlobOf(r *journal.Record) Blob {
+	var data struct {
+		Blob
+		Result
+		Evidence struct {
+			Check Result `json:"check"`
+		} `json:"evidence"`
+	}
+	switch r.Type {
+	case TypeArtifactReceipt, TypeAttemptEnded, TypeClaimLate, TypeClaimTraced, TypeMissionMoved:
+		if Reserved(r.Stream) {
+			_ = json.Unmarshal(r.Data, &data) // Replay checks it.
+		}
+	}
+	for _, b := range [...]Blob{data.Trace, data.Evidence.Check.Trace} {
+		if !b.IsZero() {
+			return b
+		}
+	}
+	return data.Blob
+}
