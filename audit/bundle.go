@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/sumdb/tlog"
@@ -59,7 +60,14 @@ func WriteBundle(ctx context.Context, e *engine.Engine, subject engine.Subject, 
 	if err != nil {
 		return Manifest{}, err
 	}
-	b := bundler{records: records, manifest: Manifest{Subject: subject, Journal: e.Log().ID(), Records: len(records), PublicKey: key.public}}
+	records = withoutLaterRuns(records)
+	b := bundler{records: records, erased: map[uint64]bool{}, required: requirements{}, manifest: Manifest{Subject: subject, Journal: e.Log().ID(), Records: len(records), PublicKey: key.public}}
+	for i := range records {
+		for _, seq := range records[i].Erases() {
+			b.erased[seq] = true
+		}
+		b.required.see(&records[i])
+	}
 	if err := b.prove(ctx, e.Log(), key, progress); err != nil {
 		return Manifest{}, wrap(err)
 	}
@@ -73,8 +81,21 @@ func WriteBundle(ctx context.Context, e *engine.Engine, subject engine.Subject, 
 	return b.manifest, wrap(err)
 }
 
+// withoutLaterRuns drops what a run has submitted after the last move that rested on it.
+func withoutLaterRuns(records []journal.Record) []journal.Record {
+	moved := map[string]uint64{}
+	for i := range records {
+		if r := &records[i]; r.Type == projection.TypeTaskMoved {
+			moved[projection.RunStreams+dataOf[projection.TaskMoved](r).Run] = r.Seq
+		}
+	}
+	return slices.DeleteFunc(records, func(r journal.Record) bool { return runArtifactType(&r) != "" && r.Seq > moved[r.Stream] })
+}
+
 type bundler struct {
 	records    []journal.Record
+	erased     map[uint64]bool // even if that has not been carried out yet
+	required   requirements
 	manifest   Manifest
 	checkpoint Checkpoint
 	proofs     bytes.Buffer
@@ -116,10 +137,38 @@ func (b *bundler) prove(ctx context.Context, log journal.Log, key *Key, progress
 	return err
 }
 
-// line withholds the reason for an erasure that was asked of something else, and
+// requirements are the artifact types that a bundle's tasks require. A run that is
+// no attempt may serve several tasks, and only those types of it are in the bundle.
+type requirements map[string]bool
+
+func (q requirements) see(r *journal.Record) {
+	if r.Type == projection.TypeTaskCreated {
+		for _, name := range dataOf[projection.TaskCreated](r).Require {
+			q[name] = true
+		}
+	}
+}
+
+// runArtifactType returns "" unless r is of a run that is no attempt.
+func runArtifactType(r *journal.Record) string {
+	if !strings.HasPrefix(r.Stream, projection.RunStreams) {
+		return ""
+	}
+	return dataOf[projection.Signed](r).Type
+}
+
+// omits reports whether a record's text and blob stay out.
+func (b *bundler) omits(r *journal.Record) bool {
+	name := runArtifactType(r)
+	return b.erased[r.Seq] || name != "" && !b.required[name]
+}
+
+// line also withholds the reason for an erasure that was asked of something else, and
 // may speak of that.
 func (b *bundler) line(r *journal.Record) []byte {
-	if r.Stream != journal.Stream {
+	if b.omits(r) {
+		return r.WithoutBody()
+	} else if r.Stream != journal.Stream {
 		return r.Line
 	}
 	data := dataOf[projection.Erasure](r)
@@ -166,15 +215,10 @@ func (b *bundler) add(name string, content io.Reader) error {
 
 // writeBlobs leaves out those of erased records, even if another task keeps them alive.
 func (b *bundler) writeBlobs(ctx context.Context, e *engine.Engine) error {
-	erased, written := map[uint64]bool{}, map[journal.Hash]bool{}
-	for i := range b.records {
-		for _, seq := range b.records[i].Erases() {
-			erased[seq] = true
-		}
-	}
+	written := map[journal.Hash]bool{}
 	for i := range b.records {
 		blob := projection.BlobOf(&b.records[i])
-		if blob.IsZero() || erased[b.records[i].Seq] || written[blob.Digest] {
+		if blob.IsZero() || b.omits(&b.records[i]) || written[blob.Digest] {
 			continue
 		}
 		content, err := e.OpenBlob(ctx, blob)

@@ -42,6 +42,8 @@ type bundleCheck struct {
 	streams  map[string]projection.StreamHead
 	bodiless map[uint64]bool            // unless an erasure accounts for it
 	blobs    map[uint64]projection.Blob // the same
+	required requirements
+	ofRuns   map[uint64]string // each record's artifact type
 }
 
 func (b *Bundle) verify(ctx context.Context, publicKey string, visit func(*journal.Record)) (Verdict, error) {
@@ -52,7 +54,7 @@ func (b *Bundle) verify(ctx context.Context, publicKey string, visit func(*journ
 			return Verdict{}, err
 		}
 	}
-	c := bundleCheck{Bundle: b, streams: map[string]projection.StreamHead{}, bodiless: map[uint64]bool{}, blobs: map[uint64]projection.Blob{}}
+	c := bundleCheck{Bundle: b, streams: map[string]projection.StreamHead{}, bodiless: map[uint64]bool{}, blobs: map[uint64]projection.Blob{}, required: requirements{}, ofRuns: map[uint64]string{}}
 	c.Verdict = Verdict{engine.Report{OK: true, Problems: []engine.Problem{}, Notes: []string{}}, []string{}, []string{}}
 	for _, name := range b.strays[:min(len(b.strays), maxListed)] {
 		c.problem(0, "the bundle has the entry %.100q twice, or should not have it at all", name)
@@ -211,10 +213,19 @@ func (c *bundleCheck) checkRecord(line []byte, p proof) (journal.Record, error) 
 	if blob := projection.BlobOf(&r); !blob.IsZero() {
 		c.blobs[r.Seq] = blob
 	}
+	if c.required.see(&r); runArtifactType(&r) != "" {
+		c.ofRuns[r.Seq] = runArtifactType(&r)
+	}
 	return r, nil
 }
 
 func (c *bundleCheck) checkContent(ctx context.Context) {
+	for seq, name := range c.ofRuns {
+		if !c.required[name] {
+			delete(c.bodiless, seq)
+			delete(c.blobs, seq)
+		}
+	}
 	if seqs := slices.Sorted(maps.Keys(c.bodiless)); len(seqs) > 0 {
 		c.problem(seqs[0], "%d record(s), the first at seq %d, have lost their body with no erasure to say why", len(seqs), seqs[0])
 	}

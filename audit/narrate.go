@@ -214,7 +214,7 @@ func tellArtifact(e *Entry, r *journal.Record) string {
 
 var missionVerbs = map[projection.MissionStep]string{
 	projection.StepOpen: "opened", projection.StepApprove: "approved", projection.StepChange: "asked for changes to", projection.StepReject: "rejected",
-	projection.StepRevise: "revised", projection.StepPass: "passed, with no review,", projection.StepRefer: "sent to review", projection.StepFail: "failed at the gate",
+	projection.StepRevise: "revised", projection.StepPass: "passed", projection.StepRefer: "asked for a review of", projection.StepFail: "failed",
 	projection.StepLand: "landed", projection.StepArchive: "archived", projection.StepRebase: "called for a rebase of", projection.StepAbort: "aborted",
 	projection.StepMiss: "recorded the missed start of", projection.StepStart: "started", projection.StepResult: "reported the result of",
 	projection.StepExpire: "recorded the lapsed lease of", projection.StepCancel: "canceled the task of",

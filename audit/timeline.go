@@ -18,7 +18,7 @@ type Attribution string
 const (
 	// SelfDeclared is a name that the writer gave. Only file permissions stand behind it.
 	SelfDeclared Attribution = "self-declared"
-	// Imported means that the event is another system's, and the actor only who imported it.
+	// Imported means that the event is another system's, and the actor whoever its source names, or else who imported it.
 	Imported Attribution = "imported"
 )
 

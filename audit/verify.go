@@ -77,10 +77,11 @@ func (v *Verdict) checkCheckpoints(ctx context.Context, dir string, opts engine.
 	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
 	if err != nil || v.Head.Seq == 0 {
 		v.unchecked("the checkpoints, since the log cannot be read")
-		return nil //nolint:nilerr // The report has the damage.
+		return nil // The report has the damage.
 	}
 	defer log.Close()
-	sound := v.OK
+	end, err := log.Head(ctx)
+	whole := v.OK || err == nil && end.Seq <= v.Head.Seq
 	own, _ := readJournalKey(opts.Rig.Resolve().FS, dir) // A copy may well lack it.
 	all = slices.SortedFunc(slices.Values(all), func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
 	all = slices.DeleteFunc(all, func(c Checkpoint) bool {
@@ -102,7 +103,7 @@ func (v *Verdict) checkCheckpoints(ctx context.Context, dir string, opts engine.
 		}
 	})
 	if err == nil {
-		v.compareRoots(all, roots, sound)
+		v.compareRoots(all, roots, whole)
 	}
 	return err
 }
@@ -132,7 +133,7 @@ func (v *Verdict) checkSignature(c Checkpoint, keys note.Verifiers, own *Key) bo
 	return true
 }
 
-func (v *Verdict) compareRoots(sorted []Checkpoint, roots map[uint64]journal.Hash, sound bool) {
+func (v *Verdict) compareRoots(sorted []Checkpoint, roots map[uint64]journal.Hash, whole bool) {
 	var proven uint64
 	for _, c := range sorted {
 		switch root, reached := roots[c.Size]; {
@@ -143,7 +144,7 @@ func (v *Verdict) compareRoots(sorted []Checkpoint, roots map[uint64]journal.Has
 		case reached:
 			v.problem(proven+1, "the log does not extend the checkpoint of %d records: it has been rewritten, with fresh hashes, from some seq between %d and %d. "+
 				"Compare it with a backup; earlier checkpoints narrow this down", c.Size, proven+1, c.Size)
-		case sound:
+		case whole:
 			v.problem(v.Head.Seq+1, "the log ends at seq %d, and a checkpoint covers %d records: seqs %d to %d have been cut off, or this copy is older than the checkpoint",
 				v.Head.Seq, c.Size, v.Head.Seq+1, c.Size)
 		default:
@@ -152,6 +153,6 @@ func (v *Verdict) compareRoots(sorted []Checkpoint, roots map[uint64]journal.Has
 		return
 	}
 	if proven > 0 && proven < v.Head.Seq {
-		v.unchecked("that seqs %d to %d were not rewritten, nor later ones cut off, since no checkpoint covers them", proven+1, v.Head.Seq)
+		v.unchecked("that nothing after seq %d was rewritten or cut off, since no checkpoint covers it", proven)
 	}
 }

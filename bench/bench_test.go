@@ -70,10 +70,10 @@ func TestEveryStoreRefusesAStaleRevisionAndATakenKey(t *testing.T) {
 			if s.apply(workload.Op{ID: "new", Text: "again", Actor: "a", To: "b", Key: "create-" + taskID(1)}) == nil {
 				t.Error("a taken key was accepted")
 			}
-			if err := audit(c.name, s, want); err != nil {
+			if err := checkCensus(c.name, s, want); err != nil {
 				t.Error(err)
 			}
-			if want.Events++; audit(c.name, s, want) == nil {
+			if want.Events++; checkCensus(c.name, s, want) == nil {
 				t.Error("the audit missed a lost event")
 			}
 			if err := s.close(); err != nil {

@@ -24,16 +24,18 @@ import (
 const orderVariable = "TASKJOURNAL_BENCH_ORDER"
 
 const (
-	doOpen    = "open"    // open and read one task; with Prefix, also commit once
-	doTidy    = "tidy"    // open for writing, and close
-	doWrite   = "write"   // report ready, wait, and commit for Length
-	doWork    = "work"    // report ready, wait, and claim and finish tasks for Length
-	doClaim   = "claim"   // time the claims of so many Tasks
-	doAwait   = "await"   // report each task that it has waited for and claimed
-	doFollow  = "follow"  // report each record as it arrives
-	doReplay  = "replay"  // read the whole history
-	doHistory = "history" // read many tasks' events
-	doMeasure = "measure" // run Command, and report its peak memory
+	doOpen       = "open"     // open and read one task; with Prefix, also commit once
+	doTidy       = "tidy"     // open for writing, and close
+	doWrite      = "write"    // report ready, wait, and commit for Length
+	doWork       = "work"     // report ready, wait, and claim and finish tasks for Length
+	doClaim      = "claim"    // time the claims of so many Tasks
+	doAwait      = "await"    // report each task that it has waited for and claimed
+	doFollow     = "follow"   // report each record as it arrives
+	doReplay     = "replay"   // read the whole history
+	doHistory    = "history"  // read many tasks' events
+	doTimeline   = "timeline" // tell one task's story
+	doCheckpoint = "checkpoint"
+	doMeasure    = "measure" // run Command, and report its peak memory
 )
 
 type order struct {
@@ -212,6 +214,9 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 	case doClaim:
 		e, _ := s.(journalStore)
 		return timeClaims(e, o.Tasks, start)
+	case doTimeline, doCheckpoint:
+		e, _ := s.(journalStore)
+		return o.review(e, start)
 	case doAwait:
 		e, _ := s.(journalStore)
 		err = awaitClaims(e)

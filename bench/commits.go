@@ -98,7 +98,7 @@ func (e *entrant) finish() error {
 	for _, w := range e.writers {
 		want.add(w.done)
 	}
-	return errors.Join(audit(e.name, e.store, want), e.store.close(), os.RemoveAll(e.dir))
+	return errors.Join(checkCensus(e.name, e.store, want), e.store.close(), os.RemoveAll(e.dir))
 }
 
 // race measures every store with so many writers.

@@ -43,7 +43,7 @@ func (b *bench) measureHistories() error {
 	syscall.Sync()
 	settle()
 	// Those that change the stores come last.
-	for _, step := range []func(histories) error{b.measureSize, b.measureOpens, b.measureReplay, b.measureTails, b.measureKilled} {
+	for _, step := range []func(histories) error{b.measureSize, b.measureOpens, b.measureReplay, b.measureAudit, b.measureTails, b.measureKilled} {
 		if err := step(all); err != nil {
 			return err
 		}
@@ -65,6 +65,8 @@ func (b *bench) buildHistories() (histories, error) {
 			stores = readers
 		case size == b.main() && b.wants("replay"):
 			stores = readers[:2]
+		case size == b.main() && b.wants("timeline-flat", "checkpoint"), size == b.tenth() && b.wants("timeline-flat"):
+			stores = readers[:1]
 		}
 		if size == b.main() && b.wants("size") {
 			stores = append(slices.Clip(stores), smallest)
@@ -108,7 +110,7 @@ func (b *bench) build(h history) error {
 	}
 	want, err := fill(s, h.size, "")
 	if err == nil {
-		err = audit(h.store, s, want)
+		err = checkCensus(h.store, s, want)
 	}
 	if err = errors.Join(err, s.close()); err != nil {
 		return err

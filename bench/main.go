@@ -38,6 +38,7 @@ var (
 )
 
 func (s scale) main() int    { return s.sizes[len(s.sizes)-2] }
+func (s scale) tenth() int   { return s.sizes[len(s.sizes)-3] }
 func (s scale) largest() int { return s.sizes[len(s.sizes)-1] }
 
 // bench is one run.
@@ -58,7 +59,7 @@ type bench struct {
 
 var rowNames = []string{
 	"commit-1", "commit-16", "commit-256", "commit-8-processes", "open-clean", "open-killed", "open-flat", "replay", "size", "memory",
-	"claim-flat", "claim-8-processes", "claim-wake",
+	"claim-flat", "claim-8-processes", "claim-wake", "timeline-flat", "checkpoint",
 }
 
 func (b *bench) wants(names ...string) bool {

@@ -92,8 +92,8 @@ func (c *census) add(other census) {
 	}
 }
 
-// audit fails unless a store holds exactly what was acknowledged.
-func audit(name string, s store, want census) error {
+// checkCensus fails unless a store holds exactly what was acknowledged.
+func checkCensus(name string, s store, want census) error {
 	got, err := s.census()
 	if err != nil {
 		return err

@@ -26,20 +26,20 @@ func Backup(ctx context.Context, dir, dest string, opts Options, progress func(d
 		return journal.Copied{}, err
 	}
 	defer e.Close()
-	copied, err := journal.Copy(ctx, e.log, dest, e.opts.journal(), journal.CopyOptions{Update: true, Progress: progress, Erased: eraseBlobsInCopy(ctx, dest, e.opts)})
+	copied, err := journal.Copy(ctx, e.log, dest, e.opts.journal(), journal.CopyOptions{Update: true, Progress: progress, Erase: eraseInCopy(ctx, dest, e.opts)})
 	return copied, wrap(err)
 }
 
-// eraseBlobsInCopy replays dest, and leaves no snapshot there.
-func eraseBlobsInCopy(ctx context.Context, dest string, opts Options) func(*journal.Dir, []journal.Record, []journal.Record) error {
-	return func(log *journal.Dir, erasures, quarantined []journal.Record) (err error) {
+// eraseInCopy replays dest, and leaves no snapshot there.
+func eraseInCopy(ctx context.Context, dest string, opts Options) func(*journal.Dir) error {
+	return func(log *journal.Dir) (err error) {
 		e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log}
 		e.blobs, e.upkeep.engine = blob.New(e.rig.FS, dest, opts.Rand), e
 		if e.state, err = projection.Load(ctx, log, projection.Options{Rig: opts.Rig}); err != nil {
 			return err
 		}
 		defer e.state.Close()
-		return e.eraseBlobs(ctx, erasures, quarantined)
+		return e.finishErasures(ctx, true)
 	}
 }
 
@@ -71,7 +71,7 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 		return journal.Copied{}, wrap(err)
 	}
 	defer from.Close()
-	copied, err := journal.Copy(ctx, from, dest, opts.journal(), journal.CopyOptions{Progress: stage(1), Erased: eraseBlobsInCopy(ctx, dest, opts)})
+	copied, err := journal.Copy(ctx, from, dest, opts.journal(), journal.CopyOptions{Progress: stage(1), Erase: eraseInCopy(ctx, dest, opts)})
 	if err == nil {
 		if err = resume(ctx, dest, opts, true); err != nil {
 			err = fmt.Errorf("the records are restored, but %s does not open: %w", dest, err)

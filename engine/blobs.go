@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/taskjournal/taskjournal/internal/blob"
+	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -148,7 +149,7 @@ func (e *Engine) removeBlobs(entries []blob.Entry, dryRun bool, total *Collected
 		}
 		if err == nil {
 			total.Files, total.Bytes = total.Files+1, total.Bytes+size
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, vfs.ErrBusy) {
 			return err
 		}
 	}

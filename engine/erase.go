@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,9 +49,9 @@ type Erased struct {
 
 // erasurePlan is what an Erase found outside the lock.
 type erasurePlan struct {
-	seqs     []uint64
-	unshared map[journal.Hash]uint64 // with how many records named each
-	shared   []journal.Hash
+	seqs    []uint64
+	blobs   map[journal.Hash]uint64   // with how many records named each
+	sharers map[journal.Hash][]uint64 // those of them that are neither chosen nor erased
 }
 
 func (c Erase) check(e *Engine) error {
@@ -79,7 +80,7 @@ func (c Erase) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 		return nil, err
 	}
 	if c.Seqs = slices.Compact(slices.Sorted(slices.Values(c.Seqs))); !c.DryRun {
-		err = e.finishErasures(ctx, true) // So that a repeat after a crash records nothing twice.
+		err = e.finishErasures(ctx, true) // So that a repeat after a crash lists nothing twice.
 	}
 	var records []journal.Record
 	if err == nil {
@@ -94,9 +95,11 @@ func (c Erase) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 func (c Erase) choose(ctx context.Context, e *Engine) (records []journal.Record, err error) {
 	seqs := c.Seqs
 	if !c.IsZero() {
-		records, err = e.Records(ctx, RecordQuery{Subject: c.Subject})
+		records, err = e.Records(ctx, RecordQuery{Subject: c.Subject, unaccounted: true})
 	}
-	if err == nil && c.Task != "" {
+	if errors.Is(err, NotFound) {
+		return nil, c.unlessQuarantined(e, err)
+	} else if err == nil && c.Task != "" {
 		seqs, err = e.copiesOfDescription(ctx, c.Task)
 	}
 	for i := 0; i < len(seqs) && err == nil; i++ {
@@ -105,6 +108,16 @@ func (c Erase) choose(ctx context.Context, e *Engine) (records []journal.Record,
 		records = append(records, r)
 	}
 	return records, err
+}
+
+// unlessQuarantined lets a subject be erased that a repair has cut from the log.
+func (c Erase) unlessQuarantined(e *Engine, notFound error) error {
+	log, _ := e.log.(erasingLog)
+	records, err := log.Quarantined()
+	if stream, _ := c.stream(); err == nil && !slices.ContainsFunc(records, func(r journal.Record) bool { return r.Stream == stream }) {
+		return notFound
+	}
+	return err
 }
 
 // copiesOfDescription returns the records of other streams that hold a task's description.
@@ -130,7 +143,7 @@ func (e *Engine) planErasure(ctx context.Context, records []journal.Record) (*er
 	var namedHere map[journal.Hash]uint64
 	chosen := map[uint64]bool{}
 	err := e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
-		plan, namedHere = &erasurePlan{unshared: map[journal.Hash]uint64{}}, map[journal.Hash]uint64{}
+		plan, namedHere = &erasurePlan{blobs: map[journal.Hash]uint64{}, sharers: map[journal.Hash][]uint64{}}, map[journal.Hash]uint64{}
 		for i := range records {
 			r, blob := &records[i], projection.BlobOf(&records[i])
 			by, err := tx.ErasedAt(r.Seq)
@@ -150,7 +163,7 @@ func (e *Engine) planErasure(ctx context.Context, records []journal.Record) (*er
 	} else if slices.Sort(plan.seqs); len(plan.seqs) > maxErased {
 		return nil, tooMuchToErase()
 	}
-	doubtful := maps.Clone(plan.unshared)
+	doubtful := maps.Clone(plan.blobs)
 	if maps.DeleteFunc(doubtful, func(digest journal.Hash, count uint64) bool { return namedHere[digest] == count }); len(doubtful) > 0 {
 		err = e.findShared(ctx, plan, doubtful, chosen)
 	}
@@ -162,7 +175,7 @@ func (p *erasurePlan) noteBlob(tx *projection.Tx, digest journal.Hash, namedHere
 		return err
 	}
 	use, err := tx.BlobUse(digest)
-	p.unshared[digest], namedHere[digest] = use.Count, namedHere[digest]+1
+	p.blobs[digest], namedHere[digest] = use.Count, namedHere[digest]+1
 	return err
 }
 
@@ -179,13 +192,21 @@ func (e *Engine) findShared(ctx context.Context, plan *erasurePlan, doubtful map
 		}
 		return nil
 	})
-	for _, seq := range slices.Sorted(maps.Keys(others)) {
-		if digest := others[seq]; plan.unshared[digest] != 0 {
-			delete(plan.unshared, digest)
-			plan.shared = append(plan.shared, digest)
-		}
+	for seq, digest := range others {
+		plan.sharers[digest] = append(plan.sharers[digest], seq)
 	}
 	return err
+}
+
+// shared runs under the lock, since records may have been added or erased meanwhile.
+func (p *erasurePlan) shared(tx *projection.Tx, digest journal.Hash) (bool, error) {
+	for _, seq := range p.sharers[digest] {
+		if by, err := tx.ErasedAt(seq); by == 0 {
+			return true, err
+		}
+	}
+	use, err := tx.BlobUse(digest)
+	return use.Count != p.blobs[digest], err
 }
 
 type eraseStep struct {
@@ -202,19 +223,20 @@ func (s *eraseStep) run(b *batch, reply *Reply) error {
 		return err
 	}
 	data := projection.Erasure{Seqs: s.plan.seqs, Task: s.Task, Mission: s.Mission, Stream: s.Stream}
-	reply.Erased = &Erased{Records: len(data.Seqs), Shared: slices.Clone(s.plan.shared)}
-	for _, digest := range slices.SortedFunc(maps.Keys(s.plan.unshared), func(a, b journal.Hash) int { return slices.Compare(a[:], b[:]) }) {
-		if use, err := b.tx.BlobUse(digest); err != nil {
+	reply.Erased = &Erased{Records: len(data.Seqs)}
+	for _, digest := range slices.SortedFunc(maps.Keys(s.plan.blobs), func(a, b journal.Hash) int { return slices.Compare(a[:], b[:]) }) {
+		switch shared, err := s.plan.shared(b.tx, digest); {
+		case err != nil:
 			return err
-		} else if use.Count == s.plan.unshared[digest] {
-			data.Blobs = append(data.Blobs, digest)
-		} else { // Another record has named it meanwhile.
+		case shared:
 			reply.Erased.Shared = append(reply.Erased.Shared, digest)
+		default:
+			data.Blobs = append(data.Blobs, digest)
 		}
 	}
 	var err error
-	// A key is stored even with nothing to erase, so that a retry erases nothing.
-	if reply.Erased.Blobs = len(data.Blobs); !s.DryRun && (len(data.Seqs)+len(data.Blobs) > 0 || b.key != "") {
+	// Even with nothing to list, there may be text in quarantine/ or in a blob that has no record.
+	if reply.Erased.Blobs = len(data.Blobs); !s.DryRun {
 		err = emitData(b, journal.Stream, journal.TypeErased, data, s.body)
 	}
 	reply.Seq = b.seq()

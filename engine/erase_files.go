@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -17,6 +20,7 @@ import (
 // erasingLog is a Log that can remove bodies.
 type erasingLog interface {
 	Erasing() bool
+	Quarantined() ([]journal.Record, error)
 	FinishErasures(ctx context.Context, how journal.FinishOptions) error
 }
 
@@ -29,12 +33,83 @@ func (e *Engine) finishErasures(ctx context.Context, wait bool) error {
 	if !ok {
 		return nil
 	}
-	return log.FinishErasures(ctx, journal.FinishOptions{Wait: wait, Rest: func(erasures, quarantined []journal.Record) error {
-		if e.blobs == nil {
-			return nil
+	return log.FinishErasures(ctx, journal.FinishOptions{
+		Wait: wait,
+		Widen: func(streams map[string]bool, erasures, quarantined []journal.Record) error {
+			return e.widen(ctx, streams, erasures, quarantined)
+		},
+		Rest: func(erasures, quarantined []journal.Record) error {
+			if e.blobs == nil {
+				return nil
+			}
+			return e.eraseBlobs(ctx, erasures, quarantined)
+		},
+	})
+}
+
+// widen adds the streams that belong to what was erased, and that a repair has cut
+// from the log in whole or in part.
+func (e *Engine) widen(ctx context.Context, streams map[string]bool, erasures, quarantined []journal.Record) error {
+	for _, r := range erasures {
+		var subject Subject
+		_ = json.Unmarshal(r.Data, &subject) // Replay has checked it.
+		if stream, err := subject.stream(); err == nil {
+			streams[stream] = true
 		}
-		return e.eraseBlobs(ctx, erasures, quarantined)
-	}})
+	}
+	linked := map[string][]string{}
+	err := e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+		for i := range quarantined {
+			r := &quarantined[i]
+			linked[r.Stream] = append(linked[r.Stream], links(r, false)...)
+			owner, err := ownerOf(tx, r)
+			if err != nil {
+				return err
+			}
+			linked[owner] = append(linked[owner], r.Stream)
+		}
+		return nil
+	})
+	for todo := slices.Collect(maps.Keys(streams)); len(todo) > 0; todo = todo[1:] {
+		for _, stream := range linked[todo[0]] {
+			if !streams[stream] {
+				streams[stream], todo = true, append(todo, stream)
+			}
+		}
+	}
+	return err
+}
+
+// ownerOf returns the stream whose erasure covers a record of another: a claim's
+// task, a dispatch's mission, or the task that is retried. Otherwise it returns "".
+func ownerOf(tx *projection.Tx, r *journal.Record) (string, error) {
+	if id, ok := strings.CutPrefix(r.Stream, projection.ClaimStreams); ok {
+		c, err := tx.Claim(id)
+		if errors.Is(err, projection.ErrNoClaim) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+		return projection.TaskStreams + c.Task, nil
+	} else if !strings.HasPrefix(r.Stream, projection.TaskStreams) {
+		return "", nil
+	}
+	var terms projection.TaskCreated
+	t, err := tx.Task(r.Stream)
+	switch {
+	case err == nil:
+		terms.Mission = t.Terms().Mission
+	case !errors.Is(err, projection.ErrNoTask):
+		return "", err
+	case r.Type == projection.TypeTaskCreated:
+		_ = json.Unmarshal(r.Data, &terms) // What is malformed has no owner.
+	}
+	if terms.Mission != "" {
+		return projection.MissionStreams + terms.Mission, nil
+	} else if terms.RetryOf != "" {
+		return projection.TaskStreams + terms.RetryOf, nil
+	}
+	return "", nil
 }
 
 // eraseBlobs also removes what no record names, since a refused or interrupted command

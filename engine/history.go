@@ -210,8 +210,12 @@ func (e *Engine) story(ctx context.Context, q TaskQuery) (story, error) {
 
 // walkBack visits a stream's records from seq down, following their After links.
 func (e *Engine) walkBack(ctx context.Context, stream string, seq uint64, visit func(journal.Record) bool) error {
+	return follow(ctx, e.record, stream, seq, visit)
+}
+
+func follow(ctx context.Context, read func(context.Context, uint64) (journal.Record, error), stream string, seq uint64, visit func(journal.Record) bool) error {
 	for seq != 0 {
-		r, err := e.record(ctx, seq)
+		r, err := read(ctx, seq)
 		if err != nil {
 			return err
 		}

@@ -149,7 +149,8 @@ func (e *Engine) pastClaim(ctx context.Context, now projection.Claim, records []
 		}
 		if r.Seq < c.Seq || claimOf(&r) != c.ID || json.Unmarshal(r.Data, &data) != nil {
 			continue
-		} else if data.LeaseMS != 0 {
+		}
+		if data.LeaseMS != 0 {
 			c.LeaseMS, c.Expires = data.LeaseMS, data.Expires.UTC()
 		} else if r.Type == projection.TypeAttemptStarted {
 			c.State, c.Process = projection.AttemptStarted, now.Process

@@ -27,13 +27,16 @@ type Subject struct {
 func (s Subject) IsZero() bool { return s == Subject{} }
 
 func (s Subject) stream() (string, error) {
-	switch name := s.Task + s.Mission + s.Stream; {
-	case name == "":
-	case name == s.Task:
+	switch name := s.Task + s.Mission + s.Stream; name {
+	case "":
+	case s.Task:
 		return projection.TaskStreams + name, nil
-	case name == s.Mission:
+	case s.Mission:
 		return projection.MissionStreams + name, nil
-	case name == s.Stream:
+	case s.Stream:
+		if name == journal.Stream {
+			return "", refuse(InvalidArgument, "the journal's own records are not linked to each other; name them by their seqs")
+		}
 		return name, nil
 	}
 	return "", refuse(InvalidArgument, "name exactly one of a task, a mission and a stream")
@@ -50,6 +53,8 @@ type RecordQuery struct {
 	Erasures bool
 	// Repairs adds those that were recorded after the first of the others.
 	Repairs bool
+
+	unaccounted bool // lets a record through that has lost its body with no erasure
 }
 
 // Records returns a subject's records in order, each with its Line. Its cost follows
@@ -93,13 +98,17 @@ func (g *gathering) add(ctx context.Context, stream string) error {
 		return err
 	}
 	var linked []string
-	err = g.engine.walkBack(ctx, stream, head.Seq, func(r journal.Record) bool {
+	read := g.engine.record
+	if g.query.unaccounted {
+		read = g.engine.log.Record
+	}
+	err = follow(ctx, read, stream, head.Seq, func(r journal.Record) bool {
 		// Only a late result and a trace come after a claim's renewals.
 		if r.Type == projection.TypeClaimRenewed && projection.Reserved(stream) && !g.query.Renewals {
 			return false
 		}
 		if g.records = append(g.records, r); g.query.Stream == "" {
-			linked = append(linked, g.links(&r)...)
+			linked = append(linked, links(&r, g.query.Runs)...)
 		}
 		return true
 	})
@@ -110,7 +119,7 @@ func (g *gathering) add(ctx context.Context, stream string) error {
 }
 
 // links returns the streams that a record brings in.
-func (g *gathering) links(r *journal.Record) []string {
+func links(r *journal.Record, runs bool) []string {
 	var data struct {
 		Claim    string              `json:"claim"`
 		Run      string              `json:"run"`
@@ -119,7 +128,7 @@ func (g *gathering) links(r *journal.Record) []string {
 	switch _ = json.Unmarshal(r.Data, &data); { // Replay has checked it.
 	case r.Type == projection.TypeTaskClaimed:
 		return []string{projection.ClaimStreams + data.Claim}
-	case r.Type == projection.TypeTaskMoved && data.Run != "" && g.query.Runs:
+	case r.Type == projection.TypeTaskMoved && data.Run != "" && runs:
 		return []string{projection.RunStreams + data.Run}
 	case data.Evidence.Dispatch.Task != "":
 		return []string{projection.TaskStreams + data.Evidence.Dispatch.Task}
@@ -135,10 +144,14 @@ func (g *gathering) addOwn(ctx context.Context) (err error) {
 		seqs, err = g.engine.state.Repairs(ctx)
 		seqs = slices.DeleteFunc(seqs, func(seq uint64) bool { return seq < first })
 	}
+	var latest uint64
+	if err == nil && g.query.Erasures {
+		latest, err = g.engine.erasedAt(ctx, 0)
+	}
 	// An erasure's own reason may have been erased in turn.
 	for unchecked := g.records; err == nil && len(unchecked) > 0; {
-		for i := 0; g.query.Erasures && i < len(unchecked) && err == nil; i++ {
-			if r := &unchecked[i]; r.Erased || !projection.BlobOf(r).IsZero() {
+		for i := 0; i < len(unchecked) && err == nil; i++ {
+			if r := &unchecked[i]; r.Seq < latest && (r.Erased || r.Body != nil || !projection.BlobOf(r).IsZero()) {
 				var by uint64
 				by, err = g.engine.erasedAt(ctx, r.Seq)
 				seqs = append(seqs, by)

@@ -126,7 +126,7 @@ var spare = map[string]string{
 	"cutTornTail/cut/raiseLayout: write lock": "every writer also checks that its last line is still there",
 	"publish/raiseLayout: write lock":         "the file that a reader keeps open has the same records",
 	"cutTornTail: sync .jsonl":                "a tail that comes back is only saved and cut again",
-	"scrape: sync .jsonl":                     "it serves log --skip-damaged, on a journal that takes no writes",
+	"scrapeFile: sync .jsonl":                 "it serves log --skip-damaged, on a journal that takes no writes",
 	"apply/raiseLayout: write lock":           "no engine stays open during a simulated repair; a test in package engine has one",
 	"mendLog/EnsureDir: syncdir journal":      "setting head syncs the same directory",
 	"mendMeta/Publish: syncdir journal":       "if it is lost, repair is needed again and loses nothing",

@@ -26,8 +26,8 @@ type CopyOptions struct {
 	Update bool
 	// Progress, if not nil, is told now and then how many records are done.
 	Progress func(done, total uint64)
-	// Erased, if not nil, is FinishOptions.Rest for the erasures that have been copied.
-	Erased func(dest *Dir, erasures, quarantined []Record) error
+	// Erase, if not nil, is called in the place of dest's FinishErasures if an erasure has been copied.
+	Erase func(dest *Dir) error
 }
 
 // Copied tells what Copy did.
@@ -100,12 +100,10 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	if err := to.finishCopy(done.Head); err != nil || !to.Erasing() {
 		return done, err
 	}
-	return done, to.FinishErasures(ctx, FinishOptions{Wait: true, Rest: func(erasures, quarantined []Record) error {
-		if how.Erased == nil {
-			return nil
-		}
-		return how.Erased(to, erasures, quarantined)
-	}})
+	if how.Erase == nil {
+		return done, to.FinishErasures(ctx, FinishOptions{Wait: true})
+	}
+	return done, how.Erase(to)
 }
 
 // pastErasures returns the end of the last batch after a position that has an erasure, or else that position.

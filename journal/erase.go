@@ -88,6 +88,9 @@ type FinishOptions struct {
 	// Wait makes it wait for another process that is sealing or erasing. Otherwise it
 	// then leaves the work to that one, or to the next writer.
 	Wait bool
+	// Widen, if not nil, adds to the streams of the erased records any others whose
+	// bodies must leave quarantine/. It gets the erasures, and Quarantined's records.
+	Widen func(streams map[string]bool, erasures, quarantined []Record) error
 	// Rest, if not nil, removes what else the erasures cover. It gets their records,
 	// and those records in quarantine/ that have nothing to do with them. It may be
 	// called again after a crash, and may take turns at the log.
@@ -115,11 +118,11 @@ func (d *Dir) FinishErasures(ctx context.Context, how FinishOptions) error {
 		return err
 	}
 	defer release()
-	x := erasure{dir: d, streams: map[string]bool{}}
+	x := erasure{dir: d, widen: how.Widen, streams: map[string]bool{}}
 	if err := x.begin(ctx); err != nil || len(x.records) == 0 {
 		return err
 	}
-	for _, step := range []func(context.Context) error{x.rewriteLog, x.sweep} {
+	for _, step := range []func(context.Context) error{x.rewriteLog, x.widenStreams, x.sweep} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -139,6 +142,7 @@ func (d *Dir) FinishErasures(ctx context.Context, how FinishOptions) error {
 // erasure is the work of one FinishErasures, which holds seal.lock.
 type erasure struct {
 	dir         *Dir
+	widen       func(map[string]bool, []Record, []Record) error
 	records     []Record
 	seqs        []uint64        // that they list, sorted
 	streams     map[string]bool // of those

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -13,6 +14,40 @@ import (
 
 // scrubbedExt is added to the name of a quarantined file that an erasure has rewritten.
 const scrubbedExt = ".erased"
+
+// Quarantined returns the whole records that repairs have taken from the log, or
+// copied, with no body and no line. Torn tails are not among them.
+func (d *Dir) Quarantined() (records []Record, err error) {
+	dir := filepath.Join(d.path, quarantineName)
+	names, err := d.fs.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	var s salvager
+	for i := 0; i < len(names) && err == nil; i++ {
+		if !strings.Contains(names[i], plainExt) {
+			continue
+		}
+		err = scrapeFile(d.fs, filepath.Join(dir, names[i]), strings.HasSuffix(names[i], sealedExt), func(line []byte) error {
+			for _, piece := range s.pieces(slices.Clone(line)) {
+				var r Record
+				s.parser.fields(&r, piece)
+				records = append(records, Record{Seq: r.Seq, Stream: r.Stream, Type: r.Type, Data: bytes.Clone(r.Data)})
+			}
+			return nil
+		})
+	}
+	return records, err
+}
+
+func (x *erasure) widenStreams(context.Context) (err error) {
+	if x.quarantined, err = x.dir.Quarantined(); err == nil && x.widen != nil && len(x.quarantined) > 0 {
+		err = x.widen(x.streams, x.records, x.quarantined)
+	}
+	x.quarantined = slices.DeleteFunc(x.quarantined, func(r Record) bool { return x.streams[r.Stream] })
+	return err
+}
 
 // scrubQuarantine needs the write lock.
 //
@@ -67,8 +102,6 @@ func (x *erasure) scrub(path string, torn bool) (text []byte, changed bool, err 
 			var r Record
 			if s.parser.fields(&r, piece); torn || x.streams[r.Stream] {
 				piece = r.WithoutBody()
-			} else {
-				x.quarantined = append(x.quarantined, Record{Seq: r.Seq, Stream: r.Stream, Type: r.Type, Data: bytes.Clone(r.Data)})
 			}
 			text = append(text, piece...)
 		}

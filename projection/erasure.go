@@ -43,6 +43,7 @@ func (tx *Tx) foldErasure(r *journal.Record) error {
 		}
 		tx.core.put(seqKey(erasedRecordKeys, seq), r.Seq, number(r.Seq))
 	}
+	tx.core.put(seqKey(erasedRecordKeys, 0), r.Seq, number(r.Seq))
 	for _, digest := range data.Blobs {
 		use, err := tx.BlobUse(digest)
 		if err != nil {
@@ -56,6 +57,7 @@ func (tx *Tx) foldErasure(r *journal.Record) error {
 }
 
 // ErasedAt returns the seq of the journal.erased record that lists a seq, or 0.
+// For seq 0 it returns the latest of all.
 func (tx *Tx) ErasedAt(seq uint64) (uint64, error) {
 	by, _, err := get[number](tx.core, seqKey(erasedRecordKeys, seq), decodeNumber)
 	return uint64(by), err

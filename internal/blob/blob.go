@@ -54,15 +54,11 @@ func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash
 		}
 		s.ready.Store(true)
 	}
-	var unique [12]byte
-	if _, err := io.ReadFull(s.random, unique[:]); err != nil {
-		return digest, 0, err
-	}
-	sum, temp := sha256.New(), filepath.Join(s.dir, fmt.Sprintf("%s%x", tempPrefix, unique))
-	release, err := s.hold(temp)
+	temp, release, err := s.newTemp()
 	if err != nil {
 		return digest, 0, err
 	}
+	sum := sha256.New()
 	defer release()
 	err = vfs.WriteSynced(s.fs, temp, func(out io.Writer) error {
 		for err == nil {
@@ -86,6 +82,21 @@ func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash
 		return digest, 0, err
 	}
 	return digest, size, s.fs.SyncDir(s.dir)
+}
+
+// newTemp tries again if a collector takes the file for abandoned before it is locked.
+func (s *Store) newTemp() (temp string, release func(), err error) {
+	for range 4 {
+		var unique [12]byte
+		if _, err := io.ReadFull(s.random, unique[:]); err != nil {
+			return "", nil, err
+		}
+		temp = filepath.Join(s.dir, fmt.Sprintf("%s%x", tempPrefix, unique))
+		if release, err = s.hold(temp); !errors.Is(err, vfs.ErrBusy) && !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return temp, release, err
 }
 
 // hold locks content that is arriving, which tells it from what a dead process has
@@ -205,4 +216,15 @@ func (s *Store) Stat(e Entry) (size int64, written time.Time, err error) {
 func (s *Store) Sync() error { return s.fs.SyncDir(s.dir) }
 
 // Remove removes an entry, which a power loss may bring back until Sync.
-func (s *Store) Remove(e Entry) error { return s.fs.Remove(filepath.Join(s.dir, e.name)) }
+// One that is arriving gives vfs.ErrBusy.
+func (s *Store) Remove(e Entry) error {
+	name := filepath.Join(s.dir, e.name)
+	if e.Digest == (journal.Hash{}) {
+		release, err := s.hold(name)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return s.fs.Remove(name)
+}

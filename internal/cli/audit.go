@@ -129,7 +129,7 @@ func (w *storyWriter) end(noun string) {
 	case w.count == 0:
 		w.note("no %s matches", noun)
 	default:
-		w.printf("\nActors are self-declared. Beside [imported], the actor is who imported the event, and the time is its source's.\n")
+		w.printf("\nActors are self-declared. Beside [imported], the actor and the time are the source's, if it gave them.\n")
 	}
 }
 
@@ -147,6 +147,7 @@ func (a *app) auditTimeline() *cobra.Command {
 			q.Renewals = renewals
 			err := w.begin()
 			if err == nil && bundle != "" {
+				a.note("this does not check who signed the bundle; verify with --public-key does")
 				err = a.withBundle(bundle, func(b *audit.Bundle) error { return b.Timeline(ctx, q, visit) })
 			} else if err == nil {
 				err = a.withEngine(ctx, func(e *engine.Engine) error { return audit.Timeline(ctx, e, q, visit) })

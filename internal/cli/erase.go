@@ -51,10 +51,7 @@ func (a *app) erasureSummary(r engine.Reply, dryRun bool) string {
 		a.note("the blob %s stays, because records that are not erased name it too; log --text %.16s finds them", digest, digest)
 	}
 	counts := plural(r.Erased.Records, "record") + " and " + plural(r.Erased.Blobs, "blob")
-	switch {
-	case r.Erased.Records+r.Erased.Blobs == 0:
-		return "there is nothing left to erase"
-	case dryRun:
+	if dryRun {
 		return "would erase " + counts
 	}
 	return fmt.Sprintf("erased %s (seq %d)", counts, r.Seq)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -51,7 +52,7 @@ func (a *app) taskShow() *cobra.Command {
 }
 
 func (a *app) printTask(t engine.Task) {
-	a.printf("%s %s\n  %s\n\n", a.paint(bold, safe(t.ID)), a.state(t.State), indented(t.Description, "  "))
+	a.printf("%s %s\n  %s\n\n", a.paint(bold, safe(t.ID)), a.state(t.State), indented(cmp.Or(t.Description, "(erased)"), "  "))
 	facts := a.table()
 	for _, fact := range [][2]string{
 		{"from", t.From}, {"to", t.To}, {"machine", t.Machine}, {"priority", strconv.Itoa(t.Priority)},
@@ -171,7 +172,7 @@ func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {
 		q.After = page.Next
 		return page.Tasks, page.Next != 0, err
 	}, func(t engine.Task) []cell {
-		row := cells(t.ID, t.State, t.From, t.To, formatTime(t.UpdatedAt), clip(t.Description, 200))
+		row := cells(t.ID, t.State, t.From, t.To, formatTime(t.UpdatedAt), clip(cmp.Or(t.Description, "(erased)"), 200))
 		row[1].colour = stateColour(t.State)
 		return row
 	})
