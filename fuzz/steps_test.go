@@ -47,7 +47,7 @@ var needed = []step{
 	{name: "populate: syncdir journal", from: 155},
 	{name: "populate: syncdir journal after rename"},
 	// Committing and reading.
-	{name: "Begin/lock/acquire: wait lock"},
+	{name: "lockAtEnd/lock/acquire: wait lock"},
 	{name: "sync/flush: sync .jsonl"},
 	{name: "sync/flush: sync .jsonl", fate: simdisk.Late},
 	{name: "raiseHead: write head"},
@@ -93,6 +93,14 @@ var needed = []step{
 	{name: "SigningKey/Publish/WriteSynced: sync .new"},
 	{name: "SigningKey/Publish: syncdir files"},
 	{name: "SigningKey: syncdir files", with: fateOf{"SigningKey/Publish: syncdir files": simdisk.Kill}},
+	// Erasure, and the key for checkpoints.
+	{name: "mark: syncdir log"},
+	{name: "rewrite/WriteSynced: sync .sealing"},
+	{name: "sweep/removeAll: syncdir log", with: fateOf{"openSegment: syncdir log": simdisk.Skip}},
+	{name: "scrubQuarantine/removeAll: syncdir quarantine"},
+	{name: "Sync: syncdir files"},
+	{name: "createJournalKey/Publish/WriteSynced: sync .new"},
+	{name: "createJournalKey/Publish: syncdir files"},
 	// Backup and restore.
 	{name: "tree: syncdir files", with: fateOf{"file/Publish: syncdir files": simdisk.Skip}},
 	{name: "file/Publish/WriteSynced: sync .copying"},
@@ -116,20 +124,26 @@ var needed = []step{
 
 // spare are the steps whose absence the simulation does not catch, and why.
 var spare = map[string]string{
-	"file/Publish: syncdir files":             "the directory is synced again before the copy counts as finished",
-	"trim: wait lock":                         "the holder would have to run in the middle of the trim, and it is waiting for that step to end",
-	"tree/EnsureDir: syncdir journal":         "the same",
-	"tree/EnsureDir: syncdir files":           "the same",
-	"populate/WriteSynced: sync copying":      "the file is empty",
-	"Take/Lock/EnsureDir: syncdir journal":    "snapshots may be lost",
-	"append/cut/raiseLayout: write lock":      "no other writer has seen the bytes that are cut",
-	"cutTornTail/cut/raiseLayout: write lock": "every writer also checks that its last line is still there",
-	"publish/raiseLayout: write lock":         "the file that a reader keeps open has the same records",
-	"cutTornTail: sync .jsonl":                "a tail that comes back is only saved and cut again",
-	"scrapeFile: sync .jsonl":                 "it serves log --skip-damaged, on a journal that takes no writes",
-	"apply/raiseLayout: write lock":           "no engine stays open during a simulated repair; a test in package engine has one",
-	"mendLog/EnsureDir: syncdir journal":      "setting head syncs the same directory",
-	"mendMeta/Publish: syncdir journal":       "if it is lost, repair is needed again and loses nothing",
+	"file/Publish: syncdir files":                       "the directory is synced again before the copy counts as finished",
+	"trim: wait lock":                                   "the holder would have to run in the middle of the trim, and it is waiting for that step to end",
+	"tree/EnsureDir: syncdir journal":                   "the same",
+	"tree/EnsureDir: syncdir files":                     "the same",
+	"populate/WriteSynced: sync copying":                "the file is empty",
+	"Take/Lock/EnsureDir: syncdir journal":              "snapshots may be lost",
+	"append/cut/raiseLayout: write lock":                "no other writer has seen the bytes that are cut",
+	"cutTornTail/cut/raiseLayout: write lock":           "every writer also checks that its last line is still there",
+	"publish/raiseLayout: write lock":                   "the file that a reader keeps open has the same records",
+	"cutTornTail: sync .jsonl":                          "a tail that comes back is only saved and cut again",
+	"scrapeFile: sync .jsonl":                           "it serves log --skip-damaged, on a journal that takes no writes",
+	"apply/raiseLayout: write lock":                     "no engine stays open during a simulated repair; a test in package engine has one",
+	"mendLog/EnsureDir: syncdir journal":                "setting head syncs the same directory",
+	"announceEarlyRoll/raiseLayout: write lock":         "a reader would have to look in the middle of the roll, and a later write to head fail",
+	"sweep/raiseLayout: write lock":                     "a reader would have to look between a rewrite's announcement and its rename",
+	"scrubQuarantine/Publish/WriteSynced: sync .saving": "the simulated torn tail has no whole record to keep",
+	"scrubQuarantine/Publish: syncdir quarantine":       "the same",
+	"scrapeFile: sync ":                                 "a quarantined file is durable already",
+	"createJournalKey/EnsureDir: syncdir journal":       "the first receipt has made that directory",
+	"mendMeta/Publish: syncdir journal":                 "if it is lost, repair is needed again and loses nothing",
 }
 
 // sharedHelpers are named with their callers.
@@ -146,7 +160,7 @@ func stepOf(op, previous simdisk.Op) string {
 	for frame, more := frames.Next(); more; frame, more = frames.Next() {
 		name := path.Base(frame.Function)
 		pkg, _, _ := strings.Cut(name, ".")
-		if pkg != "journal" && pkg != "snapshot" && pkg != "blob" && pkg != "vfs" || strings.Contains(name, ".func") || strings.Contains(name, "-range") {
+		if pkg != "journal" && pkg != "snapshot" && pkg != "blob" && pkg != "audit" && pkg != "vfs" || strings.Contains(name, ".func") || strings.Contains(name, "-range") {
 			continue
 		}
 		name = name[strings.LastIndexByte(name, '.')+1:]
@@ -209,6 +223,9 @@ func findSteps(t *testing.T) map[string][]simulation {
 			steps[name] = writers[:1]
 		}
 	}
+	others = maps.Clone(steps)
+	survey(eraseOnce, 1)
+	maps.Copy(steps, others)
 	return steps
 }
 

@@ -153,14 +153,11 @@ type erasure struct {
 // segment if it holds any of their seqs.
 func (x *erasure) begin(ctx context.Context) error {
 	d := x.dir
-	w, err := d.lock(ctx)
+	w, err := d.lockAtEnd(ctx)
 	if err != nil {
 		return err
 	}
 	defer d.unlock()
-	if err := w.catchUp(ctx); err != nil {
-		return err
-	}
 	_, others, err := d.shelf.files()
 	if err != nil {
 		return err
@@ -260,14 +257,11 @@ func (x *erasure) strip(text []byte) (out []byte, err error) {
 // that were replaced.
 func (x *erasure) sweep(ctx context.Context) error {
 	d := x.dir
-	w, err := d.lock(ctx)
+	w, err := d.lockAtEnd(ctx)
 	if err != nil {
 		return err
 	}
 	defer d.unlock()
-	if err := w.catchUp(ctx); err != nil {
-		return err
-	}
 	if err := d.removeAll([]string{filepath.Join(d.shelf.dir, sealTemp), filepath.Join(d.shelf.dir, repairTemp)}); err != nil {
 		return err
 	}

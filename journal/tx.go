@@ -13,18 +13,25 @@ import (
 // Begin implements Log. It takes the write lock, reads what other processes
 // have added, and repairs a torn tail.
 func (d *Dir) Begin(ctx context.Context) (Tx, error) {
-	w, err := d.lock(ctx)
+	w, err := d.lockAtEnd(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if err := w.catchUp(ctx); err != nil {
-		d.unlock()
 		return nil, err
 	}
 	d.mu.Lock()
 	d.writing = true
 	d.mu.Unlock()
 	return &tx{w: w}, nil
+}
+
+// lockAtEnd is lock, and brings the writer to the end of the log.
+func (d *Dir) lockAtEnd(ctx context.Context) (*writer, error) {
+	w, err := d.lock(ctx)
+	if err == nil {
+		if err = w.catchUp(ctx); err != nil {
+			d.unlock()
+		}
+	}
+	return w, err
 }
 
 // lock excludes this process's other goroutines, and then other processes.
