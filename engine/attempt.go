@@ -70,7 +70,6 @@ func (s *holderStep) run(b *batch, reply *Reply) error {
 
 func (s *holderStep) recall(r *recollection) (Reply, error) {
 	var last journal.Record
-	var started Reply
 	for _, recordType := range s.types {
 		record, ok, err := r.nextIf(recordType, func(record *journal.Record) bool {
 			return recordType == projection.TypeTaskMessage || claimOf(record) == s.claim
@@ -81,13 +80,12 @@ func (s *holderStep) recall(r *recollection) (Reply, error) {
 			last = record
 		}
 		if ok && recordType == projection.TypeAttemptStarted {
-			if err := r.followMission(&started); err != nil {
+			if err := r.followMission(); err != nil {
 				return Reply{}, err
 			}
 		}
 	}
 	reply, err := r.attemptReply(s.claim, last)
-	reply.Seq = max(reply.Seq, started.Seq)
 	if s.types[0] == projection.TypeClaimRenewed && err == nil {
 		reply.Canceled = new(reply.Claim.State == projection.AttemptCanceled)
 	}
@@ -112,12 +110,12 @@ func (r *recollection) attemptReply(id string, last journal.Record) (reply Reply
 		return reply, err
 	} else if ok {
 		last = move
-		if err := r.followMission(&reply); err != nil {
+		if err := r.followMission(); err != nil {
 			return reply, err
 		}
 	}
 	claim, err := r.engine.state.Claim(r.ctx, id)
-	if reply.Seq, reply.Claim = cmp.Or(max(reply.Seq, last.Seq), r.seq-1), &claim; err != nil {
+	if reply.Seq, reply.Claim = r.seq-1, &claim; err != nil {
 		return reply, err
 	}
 	if strings.HasPrefix(last.Stream, projection.TaskStreams) {

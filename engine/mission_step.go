@@ -230,13 +230,10 @@ func (s *missionStep) recallLanding(r *recollection) (reply Reply, err error) {
 }
 
 // followMission takes the record by which a mission has followed its task, if that comes next.
-func (r *recollection) followMission(reply *Reply) error {
-	record, follows, err := r.nextIf(projection.TypeMissionMoved, func(record *journal.Record) bool {
+func (r *recollection) followMission() error {
+	_, _, err := r.nextIf(projection.TypeMissionMoved, func(record *journal.Record) bool {
 		var data projection.MissionMoved
 		return json.Unmarshal(record.Data, &data) == nil && data.Step.Role() == ""
 	})
-	if follows {
-		reply.Seq = record.Seq
-	}
 	return err
 }

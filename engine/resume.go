@@ -150,10 +150,10 @@ func (s *retryStep) recall(r *recollection) (Reply, error) {
 	if err != nil {
 		return reply, err
 	}
-	last, err := r.next(projection.TypeTaskRetried)
+	_, err = r.next(projection.TypeTaskRetried)
 	for more := err == nil; more; {
-		reply.Seq = last.Seq
-		last, more, err = r.nextIf(projection.TypeTaskRewired, func(*journal.Record) bool { return true })
+		_, more, err = r.nextIf(projection.TypeTaskRewired, func(*journal.Record) bool { return true })
 	}
+	reply.Seq = r.seq - 1
 	return reply, err
 }

@@ -74,11 +74,11 @@ func (w *write) recall(r *recollection) (Reply, error) {
 	if !w.isTask() {
 		return Reply{Seq: record.Seq, Stream: record.Stream, Rev: record.Rev}, nil
 	}
-	reply := Reply{Seq: record.Seq}
-	if reply.Task, err = r.engine.taskAfter(r.ctx, record); err == nil && w.recordType == projection.TypeTaskMoved {
-		err = r.followMission(&reply)
+	task, err := r.engine.taskAfter(r.ctx, record)
+	if err == nil && w.recordType == projection.TypeTaskMoved {
+		err = r.followMission()
 	}
-	return reply, err
+	return Reply{Seq: r.seq - 1, Task: task}, err
 }
 
 // encodings remembers data as JSON, since most records repeat another's.
