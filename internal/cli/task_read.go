@@ -53,12 +53,9 @@ func (a *app) taskShow() *cobra.Command {
 
 func (a *app) printTask(t engine.Task) {
 	a.printf("%s %s\n  %s\n\n", a.paint(bold, safe(t.ID)), a.state(t.State), indented(cmp.Or(t.Description, "(erased)"), "  "))
-	facts := a.table()
-	for _, fact := range [][2]string{
+	facts := [][2]string{
 		{"from", t.From}, {"to", t.To}, {"machine", t.Machine}, {"priority", strconv.Itoa(t.Priority)},
 		{"rev", strconv.FormatUint(t.Rev, 10)}, {"created", formatTime(t.CreatedAt)}, {"updated", formatTime(t.UpdatedAt)},
-	} {
-		facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
 	}
 	if w := t.Work; w != nil {
 		for _, fact := range [][2]string{
@@ -66,20 +63,20 @@ func (a *app) printTask(t engine.Task) {
 			{"mission", w.Mission}, {"needs", strings.Join(w.Needs, ", ")}, {"requires", strings.Join(w.Require, ", ")}, {"retry of", w.RetryOf}, {"retried as", w.RetriedAs},
 		} {
 			if fact[1] != "" {
-				facts.add([]cell{{fact[0], dim}, {text: fact[1]}})
+				facts = append(facts, fact)
 			}
 		}
 	}
 	for _, c := range t.Attempts {
-		facts.add([]cell{{fmt.Sprint("attempt ", c.Attempt), dim}, {text: describeAttempt(&c)}})
+		facts = append(facts, [2]string{fmt.Sprint("attempt ", c.Attempt), describeAttempt(&c)})
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
-		facts.add([]cell{{"meta", dim}, {text: key + "=" + t.Metadata[key]}})
+		facts = append(facts, [2]string{"meta", key + "=" + t.Metadata[key]})
 	}
 	if t.Pruned {
-		facts.add([]cell{{"pruned", dim}, {text: "yes"}})
+		facts = append(facts, [2]string{"pruned", "yes"})
 	}
-	facts.flush()
+	a.printFacts(facts)
 	if t.Omitted > 0 {
 		a.printf("\n(%s left out)\n", plural(t.Omitted, "earlier event"))
 	}
