@@ -140,7 +140,8 @@ func (n *narrator) tellCreation(e *Entry, data projection.TaskCreated) string {
 		remember(&n.dispatches, e.Task, data.Mission)
 	}
 	return fmt.Sprintf("created task %q", e.Task) + clause(data.To != "", " for %q", data.To) + clause(data.From != "", ", on behalf of %q", data.From) +
-		clause(data.State != "", ", as %s", data.State) + clause(data.Mission != "", ", as a dispatch of mission %q", data.Mission) +
+		clause(data.State != "", ", as %s", data.State) + clause(data.NoHistory, ", with no known history") +
+		clause(data.Mission != "", ", as a dispatch of mission %q", data.Mission) +
 		clause(data.RetryOf != "", ", as a retry of %q", data.RetryOf) + clause(len(data.Needs) > 0, ", to follow %d other task(s)", len(data.Needs))
 }
 
@@ -270,6 +271,9 @@ func tellJournal(e *Entry, r *journal.Record) string {
 			clause(len(data.Seqs) > 0 && len(data.Seqs) <= 8, "; seqs %v", data.Seqs)
 	case projection.TypeFinding:
 		return tellFinding(e, r)
+	case projection.TypeImportNoted:
+		e.noteSource(dataOf[projection.Sourced](r))
+		return "imported a record that is about no task"
 	case projection.TypeConfigSet:
 		data := dataOf[projection.ConfigSet](r)
 		return fmt.Sprintf("set %q to %.200q", data.Name, data.Value)

@@ -35,7 +35,7 @@ const (
 	doHistory    = "history"  // read many tasks' events
 	doTimeline   = "timeline" // tell one task's story
 	doCheckpoint = "checkpoint"
-	doMeasure    = "measure" // run Command, and report its peak memory
+	doMeasure    = "measure" // run Command, and report its time and peak memory
 )
 
 type order struct {
@@ -235,9 +235,10 @@ func (o order) use(s store, writers []*writer, start time.Time) (a answer, err e
 func (o order) measure() error {
 	cmd := exec.Command(o.Command[0], o.Command[1:]...)
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		return err
 	}
 	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-	return tell(answer{Count: usage.Maxrss << 10})
+	return tell(answer{Count: usage.Maxrss << 10, Nanos: int64(time.Since(start))})
 }

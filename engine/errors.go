@@ -87,6 +87,9 @@ const (
 	StaleStore          Code = "stale_store"
 	StaleIntent         Code = "stale_intent"
 	InboxOnly           Code = "execution_lifecycle_route_required"
+	SourceFlawed        Code = "source_has_findings"
+	MigrationConflict   Code = "migration_conflict"
+	RollbackRefused     Code = "rollback_refused"
 	NothingToClaim      Code = "nothing_to_claim"
 	ErasedContent       Code = "erased"
 	NotFound            Code = "not_found"
@@ -154,6 +157,9 @@ var codes = []CodeInfo{
 	code(StaleStore, 3, "The target has moved on since the mission was dispatched", projection.ErrStaleStore),
 	code(StaleIntent, 3, "The digest is not that of the mission's intent as it is now", projection.ErrStaleIntent),
 	code(InboxOnly, 3, "Only the inbox records the start and the result of a dispatch", projection.ErrInboxOnly),
+	code(SourceFlawed, 3, "The file has findings or text that would be masked, and those were not accepted"),
+	code(MigrationConflict, 3, "Something else is where the migration's journal or receipt belongs"),
+	code(RollbackRefused, 3, "The receipt, the source or the journal is not as the migration left it, or the journal is in use"),
 	code(NothingToClaim, 4, "No task is ready for the agent"),
 	code(NotFound, 4, "There is no such task, claim, artifact, mission, target, machine, record or projection",
 		projection.ErrNoMission, projection.ErrNoTarget, projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),

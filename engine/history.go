@@ -47,6 +47,8 @@ type Event struct {
 	To   string `json:"to,omitzero"`
 	Role string `json:"role,omitzero"`
 	Rule string `json:"rule,omitzero"` // that a finding's source record broke
+	// NoHistory is set on the creation of a task that was imported as it stood.
+	NoHistory bool `json:"no_history,omitzero"`
 
 	// Of an attempt.
 	Claim   string                  `json:"claim,omitzero"`
@@ -287,10 +289,11 @@ func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]
 func decodeEvent(r *journal.Record) Event {
 	var data struct {
 		projection.TaskMoved
-		Mission string                  `json:"mission"`
-		Rule    string                  `json:"rule"`
-		Attempt int                     `json:"attempt"`
-		Outcome projection.AttemptState `json:"outcome"`
+		Mission   string                  `json:"mission"`
+		Rule      string                  `json:"rule"`
+		NoHistory bool                    `json:"no_history"`
+		Attempt   int                     `json:"attempt"`
+		Outcome   projection.AttemptState `json:"outcome"`
 		projection.Process
 		projection.Result
 		projection.TaskRetried
@@ -298,7 +301,7 @@ func decodeEvent(r *journal.Record) Event {
 	_ = json.Unmarshal(r.Data, &data)
 	ev := Event{
 		Seq: r.Seq, Rev: r.Rev, Time: r.Time, Type: r.Type, Actor: r.Actor, Erased: r.Erased,
-		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule,
+		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule, NoHistory: data.NoHistory,
 		Claim: data.Claim, Attempt: data.Attempt, Outcome: data.Outcome, Process: data.Process, Result: data.Result, Other: data.As, Mission: data.Mission,
 	}
 	switch r.Type {

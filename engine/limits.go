@@ -20,6 +20,7 @@ const (
 	MaxTextBytes    = 64 << 10 // a description, reason or metadata value
 	MaxPartBytes    = 1 << 20  // one part of a message or artifact
 	MaxEntries      = 256      // parts in a message; metadata entries
+	MaxPriority     = 1 << 20  // the lowest priority
 	MaxDepth        = 128      // nesting of JSON data
 	MaxRequestBytes = 16 << 20 // a request as JSON
 )

@@ -44,6 +44,7 @@ func checkParts(parts []Part) ([]Part, error) {
 
 func (p *Part) check() (err error) {
 	isText, isData, isFile := p.Text != "", len(p.Data) > 0, p.Name != "" || p.Content != nil || p.URI != ""
+	isText = isText || p.Type == "text" && !isData && !isFile // Empty text has only its type to show for it.
 	var kind string
 	switch {
 	case isText && !isData && !isFile:
@@ -63,14 +64,27 @@ func (p *Part) check() (err error) {
 	return firstError(err, checkOptionalName("media_type", p.MediaType))
 }
 
+// checkForeign is check for an imported part. Other systems let a file have no
+// name, and both content and a URI, or neither.
+func (p *Part) checkForeign() error {
+	if p.Type != "file" {
+		return p.check()
+	}
+	return firstError(p.checkFileSizes(), checkOptionalName("media_type", p.MediaType))
+}
+
 func (p *Part) checkFile() error {
 	if (p.Content != nil) == (p.URI != "") {
 		return refuse(InvalidArgument, "a file has either content or a uri; give one of them")
 	}
+	return firstError(checkName("name", p.Name), p.checkFileSizes())
+}
+
+func (p *Part) checkFileSizes() error {
 	if len(p.Content) > MaxPartBytes {
 		return overLimit("content", MaxPartBytes)
 	}
-	return firstError(checkName("name", p.Name), checkText("uri", p.URI, MaxTextBytes))
+	return firstError(checkOptionalName("name", p.Name), checkText("uri", p.URI, MaxTextBytes))
 }
 
 // canonical returns valid JSON in one spelling, for a request's digest.

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	maxPriority = 1 << 20
 	maxAttempts = 1 << 20
 	maxNeeds    = 10_000
 )
@@ -91,14 +90,18 @@ type taskBody struct {
 	Metadata    map[string]string `json:"metadata,omitempty"`
 }
 
+func checkPriority(priority *int) error {
+	if priority != nil && (*priority < 0 || *priority > MaxPriority) {
+		return refuse(InvalidArgument, "priority is %d; give a number from 0, the highest, to %d", *priority, MaxPriority)
+	}
+	return nil
+}
+
 func (c CreateTask) check() error {
 	if strings.TrimSpace(c.Description) == "" {
 		return refuse(InvalidArgument, "description is empty; say what the task is")
 	}
-	if c.Priority != nil && (*c.Priority < 0 || *c.Priority > maxPriority) {
-		return refuse(InvalidArgument, "priority is %d; give a number from 0, the highest, to %d", *c.Priority, maxPriority)
-	}
-	return firstError(
+	return firstError(checkPriority(c.Priority),
 		checkOptionalName("id", c.ID), checkName("to", c.To), checkOptionalName("from", c.From),
 		checkOptionalName("machine", c.Machine), checkOptionalName("state", c.State),
 		checkText("description", c.Description, MaxTextBytes), checkMetadata(c.Metadata), c.checkTerms())

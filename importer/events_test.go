@@ -3,8 +3,10 @@ package importer_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -22,24 +24,15 @@ not JSON
 `
 
 var (
-	format = importer.EventLog{IDField: "job.id", StateField: "event", ActorField: "by", TimeField: "ts", Map: map[string]string{"claim": "working"}}
-	counts = importer.Counts{Read: 8, Tasks: 2, Transitions: 3, Notes: 2, Findings: 5}
+	fleetFields = importer.Reading{IDField: "job.id", StateField: "event", ActorField: "by", TimeField: "ts", Map: map[string]string{"claim": "working"}}
+	counts      = importer.Counts{Format: importer.Events, Read: 8, Clean: 3, Flawed: 5, Tasks: 2, Transitions: 3, Notes: 2, Findings: 5}
 )
-
-func start(t *testing.T) *engine.Engine {
-	t.Helper()
-	e, err := engine.Create(t.Context(), t.TempDir(), engine.Options{Actor: "importer"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = e.Close() })
-	return e
-}
 
 func wantCounts(t *testing.T, e *engine.Engine, text string, want importer.Counts) {
 	t.Helper()
-	if got, err := importer.Events(t.Context(), e, strings.NewReader(text), format); err != nil || got != want {
-		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	want.Format = importer.Events
+	if got, _ := load(t, e, text, fleetFields); got != want {
+		t.Fatalf("got %+v; want %+v", got, want)
 	}
 }
 
@@ -71,17 +64,17 @@ func TestImportingAgainAddsOnlyWhatIsNewHoweverTheFileIsSaved(t *testing.T) {
 		wantCounts(t, start(t), text, counts)
 		wantCounts(t, e, text, importer.Counts{Read: 8, Duplicates: 8})
 	}
-	wantCounts(t, e, fleet+`{"job":{"id":8},"event":"failed"}`, importer.Counts{Read: 9, Transitions: 1, Duplicates: 8})
+	wantCounts(t, e, fleet+`{"job":{"id":8},"event":"failed"}`, importer.Counts{Read: 9, Clean: 1, Transitions: 1, Duplicates: 8})
 }
 
 func TestOptionsThatFitNoRecordImportNothing(t *testing.T) {
 	e := start(t)
-	for want, f := range map[string]importer.EventLog{
+	for want, f := range map[string]importer.Reading{
 		"--id-field":   {StateField: "event"},
 		"--time-field": {IDField: "job.id", StateField: "event", TimeField: "when"},
 		"no state":     {IDField: "job.id", StateField: "event", Map: map[string]string{"claim": "busy"}},
 	} {
-		_, err := importer.Events(t.Context(), e, strings.NewReader(fleet), f)
+		_, err := importer.Import(t.Context(), e, strings.NewReader(fleet), importer.Options{Reading: f})
 		if head, _ := e.Log().Head(t.Context()); !errors.Is(err, engine.InvalidArgument) || !strings.Contains(err.Error(), want) || head.Seq != 1 {
 			t.Errorf("want %s: got %v at seq %d", want, err, head.Seq)
 		}
@@ -95,9 +88,34 @@ func TestTimesAreReadAsLogsWriteThem(t *testing.T) {
 		`"2026-08-20T02:00:00.5Z"`, `"2026-08-20 04:00:00.500+0200"`, `"2026-08-20 02:00:00,5"`, `"2026-08-20 02:00:00.5 +0000 UTC"`,
 		`1787191200.5`, `1787191200500`, `"1787191200500000000"`,
 	} {
-		wantCounts(t, e, fmt.Sprintf(`{"job":{"id":%d},"event":"x","by":"w","ts":%s}`, i, ts), importer.Counts{Read: 1, Tasks: 1, Notes: 1})
+		wantCounts(t, e, fmt.Sprintf(`{"job":{"id":%d},"event":"x","by":"w","ts":%s}`, i, ts), importer.Counts{Read: 1, Clean: 1, Tasks: 1, Notes: 1})
 		if task, err := e.State(t.Context(), fmt.Sprint(i)); err != nil || !task.CreatedAt.Equal(want) {
 			t.Errorf("%s is read as %v, %v", ts, task.CreatedAt, err)
 		}
+	}
+}
+
+func TestATornLastLineIsAFindingAndIsImportedOnceItIsWhole(t *testing.T) {
+	e, whole := start(t), `{"id":"a","state":"working"}`+"\n"+`{"id":"a","state":"completed"}`
+	if _, found := load(t, e, whole[:len(whole)-4], importer.Reading{}); found != "2 malformed" {
+		t.Errorf("got %s", found)
+	}
+	if c, _ := load(t, e, whole, importer.Reading{}); c.Duplicates != 1 || task(t, e, "a").State != "completed" {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestAnInterruptedImportGoesOn(t *testing.T) {
+	var text strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&text, `{"task_id":%d,"status":%q}`+"\n", i/3, []string{"working", "ping", "completed"}[i%3])
+	}
+	e, broken := start(t), errors.New("unplugged")
+	first, err := importer.Import(t.Context(), e, io.MultiReader(strings.NewReader(text.String()[:text.Len()*9/10]), iotest.ErrReader(broken)), importer.Options{})
+	if !errors.Is(err, broken) || first.Read < 2048 {
+		t.Fatalf("got %+v, %v", first, err)
+	}
+	if rest, found := load(t, e, text.String(), importer.Reading{}); rest.Duplicates != first.Read || first.Transitions+rest.Transitions != 2000 || found != "" {
+		t.Errorf("got %+v and then %+v, with %s", first, rest, found)
 	}
 }

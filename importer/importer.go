@@ -1,18 +1,22 @@
-// Package importer brings other systems' records into a journal.
+// Package importer brings other systems' logs and stores into a journal.
 //
 // Real logs break strict rules. An import keeps every source record, invents no
 // history, and stores what does not fit as a finding: the record, its line
-// number and the rule that it broke. Each record's idempotency key is made from
+// number and the rule that it broke. Each event's idempotency key is made from
 // its content, so importing a file again adds only what is new in it, and an
 // interrupted import goes on when it is run again.
+//
+//	bytes → records → the format's converter → events → engine.ImportEvent
+//
+// [Import] adds a file to a journal. [Migrate] makes a new journal from one,
+// with a receipt by which [Rollback] can undo it.
 package importer
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
-	"strconv"
+	"io"
+	"slices"
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/statemachine"
@@ -24,78 +28,118 @@ type Journal interface {
 	Machine(ctx context.Context, name string) (*statemachine.Machine, error)
 }
 
-// Counts tells what an import did. Each record read becomes a transition, a
-// note, a finding or a duplicate. One with a lesser flaw, such as a time that
-// falls, is a finding as well.
-type Counts struct {
-	Read        int `json:"read"`
-	Tasks       int `json:"tasks"` // created
-	Transitions int `json:"transitions"`
-	Notes       int `json:"notes"`
-	Findings    int `json:"findings"`
-	Duplicates  int `json:"duplicates"`
-	Masked      int `json:"masked,omitzero"` // records in which a credential was replaced
-}
+// Format names a kind of file.
+type Format string
 
-// Requests are committed so many at a time, to share syncs within bounded memory.
+// The formats.
 const (
-	chunkRecords = 2048
-	chunkBytes   = 8 << 20
+	Events  Format = "events"   // any log of JSON objects, each an event of some task
+	LeanCtx Format = "lean-ctx" // its tasks.json or tasks-v1.json
+	M1nd    Format = "m1nd"     // its inbox.jsonl
+	Beads   Format = "beads"    // its issues.jsonl
+	A2A     Format = "a2a"      // tasks, lists and updates, in version 0.3 or 1.0
 )
 
-// sink gives events their keys, commits them in order, and counts the outcomes.
-type sink struct {
-	journal  Journal
-	counts   Counts
-	requests []engine.Request
-	bytes    int
-	seen     map[[16]byte]uint32
+// Reading says how to read a file. The zero value detects all it can.
+type Reading struct {
+	// Format is detected if it is empty. Naming a field or a machine means Events.
+	Format Format `json:"format"`
+	// To addresses the new tasks that name nobody. Without it they are in no inbox.
+	To string `json:"to,omitzero"`
+	// Map turns an event log's values, or beads' statuses, into states.
+	Map map[string]string `json:"map,omitempty"`
+
+	// An event log's fields for the task's id, the event's name, who did it and
+	// when. A dotted path reaches into objects. One that is empty is looked for
+	// under its usual names.
+	IDField    string `json:"id_field,omitzero"`
+	StateField string `json:"state_field,omitzero"`
+	ActorField string `json:"actor_field,omitzero"`
+	TimeField  string `json:"time_field,omitzero"`
+	// Machine is that of an event log's tasks. The default is "task".
+	Machine string `json:"machine,omitzero"`
 }
 
-// add queues an event. identity is its source record in one spelling.
-func (s *sink) add(event engine.ImportEvent, actor string, identity []byte) {
-	sum := sha256.Sum256(identity)
-	id := [16]byte(sum[:])
-	if s.seen == nil {
-		s.seen = map[[16]byte]uint32{}
+// Options adjusts an import. The zero value is ready for use.
+type Options struct {
+	Reading
+	// Found hears of each finding, once it is stored.
+	Found func(Finding)
+	// Warn hears of assumptions, each once.
+	Warn func(error)
+}
+
+// Finding is a rule that a source record breaks.
+type Finding struct {
+	Line int    `json:"line,omitzero"`
+	Task string `json:"task,omitzero"`
+	engine.Flaw
+}
+
+func (f Finding) String() string {
+	var where string
+	if f.Line != 0 {
+		where = fmt.Sprintf("line %d: ", f.Line)
 	}
-	s.seen[id]++ // Two equal lines are two records.
-	key := "import:" + base64.RawURLEncoding.EncodeToString(id[:]) + ":" + strconv.Itoa(int(s.seen[id]))
-	s.requests = append(s.requests, engine.Request{Command: event, Key: key, Actor: actor})
-	s.bytes += len(event.Source)
+	if f.Task != "" {
+		where += fmt.Sprintf("task %q: ", f.Task)
+	}
+	return where + f.Rule + ": " + f.Detail
 }
 
-func (s *sink) full() bool { return len(s.requests) >= chunkRecords || s.bytes >= chunkBytes }
+// Counts tells what an import did. Read is Clean + Flawed + Duplicates.
+type Counts struct {
+	Format Format `json:"format,omitzero"`
 
-func (s *sink) flush(ctx context.Context) (err error) {
-	for i, result := range s.journal.DoEach(ctx, s.requests) {
-		if result.Err == nil {
-			s.counts.add(result.Reply)
-		} else if event, _ := s.requests[i].Command.(engine.ImportEvent); err == nil {
-			err = fmt.Errorf("line %d: %w; the lines before it are imported, and importing again goes on from here", event.Line, result.Err)
+	// Source records: lines, or the entries of a store.
+	Read       int `json:"read"`
+	Clean      int `json:"clean"`           // stored, with no finding
+	Flawed     int `json:"flawed"`          // stored, with a finding or several
+	Duplicates int `json:"duplicates"`      // all of which the journal had already
+	Masked     int `json:"masked,omitzero"` // in which a credential was replaced
+
+	// What they became.
+	Tasks       int `json:"tasks"`
+	Transitions int `json:"transitions"`
+	Messages    int `json:"messages"`
+	Artifacts   int `json:"artifacts"`
+	Notes       int `json:"notes"`
+	Findings    int `json:"findings"`
+}
+
+// Import adds a file to a journal: JSONL, an array, or pretty-printed objects, in
+// UTF-8 or UTF-16, plain or as gzip or zstd. Before it writes anything it checks
+// the options against the first records, so that a mistyped field name does not
+// fill the journal with findings. After an error, Counts tells what was stored.
+//
+// It streams. Memory grows by some tens of bytes a record, to tell equal ones apart.
+func Import(ctx context.Context, j Journal, r io.Reader, opts Options) (Counts, error) {
+	return (&sink{journal: j, found: opts.Found}).fill(ctx, r, opts)
+}
+
+func (r *Reading) check(ctx context.Context, j Journal) error {
+	named := r.IDField+r.StateField+r.ActorField+r.TimeField+r.Machine != ""
+	switch {
+	case r.To != "" && !isName(r.To):
+		return invalid("to: an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
+	case r.Format == "" && named:
+		r.Format = Events
+	case r.Format == "":
+	default:
+		i := slices.IndexFunc(formats, func(f format) bool { return statemachine.Fold(string(f.name)) == statemachine.Fold(string(r.Format)) })
+		if i < 0 {
+			return invalid("the format %.40q is unknown; give %s, or leave it to be detected", r.Format, formatNames(formats))
+		} else if r.Format = formats[i].name; named && r.Format != Events {
+			return invalid("%s has fields and a machine of its own; leave those flags out, or give --format events", r.Format)
 		}
 	}
-	s.requests, s.bytes = s.requests[:0], 0
-	return err
+	return r.checkMap(ctx, j)
 }
 
-func (c *Counts) add(reply engine.Reply) {
-	count := func(n *int, happened bool) {
-		if happened {
-			*n++
-		}
-	}
-	c.Read++
-	count(&c.Duplicates, reply.Deduplicated)
-	count(&c.Masked, len(reply.Masked) > 0)
-	if did := reply.Imported; did != nil {
-		count(&c.Tasks, did.Created)
-		count(&c.Transitions, did.Moved)
-		count(&c.Notes, did.Noted)
-		c.Findings += did.Findings
-	}
+func refuse(code engine.Code, format string, args ...any) error {
+	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func invalid(format string, args ...any) error {
-	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+	return refuse(engine.InvalidArgument, format, args...)
 }

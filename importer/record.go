@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -15,36 +12,105 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/input"
 )
 
-// record is one source object.
+const (
+	// maxRecordBytes is lean-ctx's limit for a whole store.
+	maxRecordBytes = 8 << 20
+	// Of what cannot be read so much is kept.
+	maxQuotedBytes = 1 << 20
+	// Of what is over a limit so much is kept.
+	keptBytes = 1 << 10
+)
+
+// record is one line of a file, or one entry of a store.
 type record struct {
-	fields    map[string]jsontext.Value
-	source    []byte // as given
-	canonical []byte // the same however it was spaced, ordered or escaped
+	object        // nil unless it is one
+	source []byte // as given, or as a JSON string if it has a flaw
+	line   int
+	member string // of the store
+	flaw   engine.Flaw
+
+	digest     digest // the same however it was spaced, ordered or escaped
+	occurrence int    // among equal records, from 1
 }
 
-// parseRecord's errors never quote a value, which may be a secret.
-func parseRecord(text []byte) (r record, err error) {
-	if len(text) == 0 || text[0] != '{' {
-		return r, errors.New("it is not a JSON object")
+func readRecord(piece input.Piece) record {
+	rec := record{line: piece.Line, member: piece.Member, source: bytes.Clone(piece.Text)}
+	if event, ok := bytes.CutPrefix(rec.source, []byte("data:")); ok { // A captured stream of server-sent events.
+		rec.source = bytes.TrimSpace(event)
 	}
-	r.source = bytes.Clone(text)
-	err = json.Unmarshal(r.source, &r.fields)
+	kept := maxQuotedBytes
+	if piece.TooLong {
+		rec.flaw, kept = engine.Flaw{Rule: string(engine.TooLarge), Detail: fmt.Sprintf("it is over the limit of %d MiB", maxRecordBytes>>20)}, keptBytes
+	} else if err := rec.parse(); err != nil {
+		rec.flaw, rec.object = engine.Flaw{Rule: "malformed", Detail: err.Error()}, nil
+	} else {
+		rec.digest = digestOf(canonical(rec.source))
+		return rec
+	}
+	if len(piece.Text) > kept {
+		rec.flaw.Detail += ", and only its start is kept"
+	}
+	rec.source, rec.digest = quoteBytes(piece.Text[:min(len(piece.Text), kept)]), digestOf(piece.Text)
+	return rec
+}
+
+// isEntry tells a record of a file from a member of the store around the records.
+func (r *record) isEntry() bool {
+	return r.member == "" || r.member == "tasks" || r.member == "idempotency"
+}
+
+// parse's errors never quote a value, which may be a secret.
+func (r *record) parse() (err error) {
+	text := r.source
+	if bytes.HasPrefix(text, []byte("{")) {
+		err = json.Unmarshal(text, &r.object)
+	} else if r.isEntry() && (r.member == "" || string(text) != "null") {
+		return errors.New("it is not a JSON object")
+	} else {
+		err = json.Unmarshal(text, new(jsontext.Value))
+	}
 	switch syntax, _ := errors.AsType[*jsontext.SyntacticError](err); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return r, errors.New("it is cut short")
+		return errors.New("it is cut short")
 	case !utf8.Valid(text):
-		return r, errors.New("it is not valid UTF-8")
+		return errors.New("it is not valid UTF-8")
 	case syntax != nil:
-		return r, fmt.Errorf("it is not valid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+		return fmt.Errorf("it is not valid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
 	case err != nil || tooDeep(text):
-		return r, fmt.Errorf("it is nested more than %d levels deep", engine.MaxDepth)
+		return fmt.Errorf("it is nested more than %d levels deep", engine.MaxDepth)
 	}
-	canonical := jsontext.Value(bytes.Clone(text))
-	err = canonical.Canonicalize(jsontext.CanonicalizeRawInts(false))
-	r.canonical = canonical
-	return r, err
+	return nil
+}
+
+// code is that of a file which has nothing but records like this one.
+func (r *record) code() engine.Code {
+	if r.flaw.Rule == string(engine.TooLarge) {
+		return engine.TooLarge
+	}
+	return engine.InvalidArgument
+}
+
+// event returns an event that stands for the whole record.
+func (r *record) event() *event {
+	return &event{ImportEvent: engine.ImportEvent{Line: r.line, Source: r.source}, key: r.digest.key(r.occurrence)}
+}
+
+// compact returns valid JSON with no space and the fewest escapes.
+func compact(text []byte) []byte {
+	text, _ = jsontext.AppendFormat(nil, text)
+	return text
+}
+
+// canonical returns valid JSON in one spelling. Integers keep all their digits.
+func canonical(text []byte) []byte {
+	v := jsontext.Value(bytes.Clone(text))
+	if v.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
+		return text
+	}
+	return v
 }
 
 func tooDeep(text []byte) bool {
@@ -59,61 +125,11 @@ func tooDeep(text []byte) bool {
 	return true
 }
 
-// text returns the string, number or boolean at a dotted path, or "". A key
-// that itself holds dots is found too.
-func (r record) text(path string) string {
-	if v, ok := r.fields[path]; ok {
-		if kind := v.Kind(); kind == '{' || kind == '[' {
-			return ""
-		}
-		return plain(v)
-	}
-	for i, c := range path {
-		var inner record
-		if v := r.fields[path[:i]]; c == '.' && v.Kind() == '{' && json.Unmarshal(v, &inner.fields) == nil {
-			return inner.text(path[i+1:])
-		}
-	}
-	return ""
-}
-
-// plain returns a string's text, nothing for null, and all else as compact JSON.
-func plain(v jsontext.Value) string {
-	var text []byte
-	switch v.Kind() {
-	case 'n':
-	case '"':
-		text, _ = jsontext.AppendUnquote(nil, v)
-	default:
-		text, _ = jsontext.AppendFormat(nil, v)
-	}
-	return string(text)
-}
-
-// metadata returns the fields that have no place of their own. Any that
-// metadata cannot hold are still in the stored source record.
-func (r record) metadata(except ...string) map[string]string {
-	metadata := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(r.fields)) {
-		if slices.Contains(except, name) || !isName(name) || len(metadata) == engine.MaxEntries {
-			continue
-		}
-		if text := plain(r.fields[name]); text != "" && len(text) <= engine.MaxTextBytes {
-			metadata[name] = text
-		}
-	}
-	return metadata
-}
-
-func isName(s string) bool {
-	return s != "" && len(s) <= engine.MaxNameBytes && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
-}
-
 // quoteBytes returns any bytes as a JSON string, writing those that are not
 // text as \xNN.
 func quoteBytes(raw []byte) []byte {
 	var text []byte
-	for len(raw) > 0 && len(text) < maxRecordBytes {
+	for len(raw) > 0 {
 		r, size := utf8.DecodeRune(raw)
 		if r == utf8.RuneError && size == 1 || r < ' ' && !unicode.IsSpace(r) || r == '\v' {
 			text = fmt.Appendf(text, `\x%02x`, raw[0])

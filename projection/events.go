@@ -19,7 +19,7 @@ const (
 	MachineStreams      = "journal/machine/"       // followed by the machine's name
 	SettingsStream      = "journal/settings"
 	PruneStream         = "journal/prune"
-	ImportStream        = "journal/import" // findings that belong to no task
+	ImportStream        = "journal/import" // notes and findings that belong to no task
 )
 
 // Reserved reports whether a stream is the journal's own, now or in a later
@@ -53,6 +53,7 @@ const (
 	TypeMissionReceipt   = "mission.receipt"   // Landing
 	TypeTargetBumped     = "target.bumped"     // TargetBumped
 	TypeFinding          = "import.finding"    // Finding
+	TypeImportNoted      = "import.noted"      // Sourced
 	TypeMachineDefined   = "machine.defined"   // statemachine.Definition
 	TypeConfigSet        = "config.set"        // ConfigSet
 	TypePruneRan         = "prune.ran"         // PruneRan
@@ -76,6 +77,9 @@ type TaskCreated struct {
 	To       string `json:"to,omitzero"`       // empty: in no inbox
 	State    string `json:"state,omitzero"`    // default: the machine's first initial state
 	Priority *int   `json:"priority,omitzero"` // default: DefaultPriority
+	// NoHistory marks an imported task whose source tells only where it stands, and
+	// not how it got there. It may start in any state.
+	NoHistory bool `json:"no_history,omitzero"`
 
 	Attempts  int      `json:"attempts,omitzero"`   // default: 1
 	BackoffMS *int64   `json:"backoff_ms,omitzero"` // default: DefaultBackoffMS

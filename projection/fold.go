@@ -18,7 +18,7 @@ import (
 // replays and meets the record that says so.
 const (
 	coreName    = "tasks"
-	coreVersion = 3
+	coreVersion = 4
 )
 
 // Its keys. A task's, claim's or mission's key is its stream's name. Those of artifacts
@@ -161,6 +161,8 @@ func (tx *Tx) foldStream(r *journal.Record) error {
 		_, err = decodeData[PruneRan](r)
 	case r.Type == TypeFinding && r.Stream == ImportStream:
 		_, err = decodeData[Finding](r)
+	case r.Type == TypeImportNoted && r.Stream == ImportStream:
+		_, err = decodeData[Sourced](r)
 	default:
 		err = unknownType(r)
 	}

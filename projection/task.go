@@ -94,7 +94,14 @@ func (t *Task) advance(r *journal.Record, machines machineFinder, tx *Tx) error 
 		return err
 	}
 	t.Rev, t.LastSeq, t.lastTime = r.Rev, r.Seq, r.Time
-	when := r.Time
+	t.date(r, source)
+	return nil
+}
+
+// date sets t's times. Once a source has dated a task, an imported event that
+// is earlier, or has no time, leaves UpdatedAt alone.
+func (t *Task) date(r *journal.Record, source Sourced) {
+	when, dated := r.Time, source.Imported && !t.LastOccurred.IsZero()
 	if !source.Occurred.IsZero() {
 		when = source.Occurred.UTC()
 		t.LastOccurred = when
@@ -102,10 +109,9 @@ func (t *Task) advance(r *journal.Record, machines machineFinder, tx *Tx) error 
 	if r.Type == TypeTaskCreated {
 		t.CreatedAt = when
 	}
-	if r.Type != TypeFinding && r.Type != TypeTaskPruned {
+	if r.Type != TypeFinding && r.Type != TypeTaskPruned && (!dated || source.Occurred.After(t.UpdatedAt)) {
 		t.UpdatedAt = when
 	}
-	return nil
 }
 
 func (t *Task) change(r *journal.Record, machines machineFinder, tx *Tx) (Sourced, error) {
@@ -168,9 +174,15 @@ func (t *Task) create(r *journal.Record, machines machineFinder, tx *Tx) (Source
 	if m.Name() == "mission" {
 		return Sourced{}, violate(ErrNoMachine, "the machine mission is not for tasks; use mission open")
 	}
-	state, err := m.Start(data.State)
-	if err != nil {
-		return Sourced{}, err
+	state, known := m.Lookup(data.State)
+	if !data.NoHistory {
+		if state, err = m.Start(data.State); err != nil {
+			return Sourced{}, err
+		}
+	} else if !data.Imported || data.State != "" && (!known || state != data.State) {
+		return Sourced{}, violate(ErrMalformed, "only an imported task starts with no history, and in a state of its machine")
+	} else if !known {
+		state, _ = m.Start("")
 	}
 	id, priority := strings.TrimPrefix(r.Stream, TaskStreams), DefaultPriority
 	if data.Priority != nil {

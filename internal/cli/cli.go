@@ -100,7 +100,7 @@ func (a *app) root() *cobra.Command {
 		a.replayCommand(), a.verifyCommand(), a.auditCommand(), a.checkpointCommand(), a.eraseCommand(),
 		a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
-		a.importCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
+		a.importCommand(), a.exportCommand(), a.migrateCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
 	root.Long = root.Short + `.
 
 Any number of processes can use one journal at once, with no daemon. The journal

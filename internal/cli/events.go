@@ -48,6 +48,9 @@ func describeEvent(ev engine.Event) (what, text, colour string) {
 		} else if ev.Mission != "" {
 			what += " as a dispatch of mission " + ev.Mission
 		}
+		if ev.NoHistory {
+			what += ", with no known history"
+		}
 		return what, ev.Description, plain
 	case projection.TypeTaskMoved:
 		return ev.From + " -> " + ev.To, ev.Reason, stateColour(ev.To)
@@ -92,7 +95,7 @@ func describeParts(parts []engine.Part) string {
 			lines[i] = fmt.Sprintf("[%s] %s", p.MediaType, p.Data)
 		case p.URI != "":
 			lines[i] = fmt.Sprintf("[file %s] %s", p.Name, p.URI)
-		case p.Name != "":
+		case p.Type == "file":
 			lines[i] = fmt.Sprintf("[file %s] %s", p.Name, formatBytes(int64(len(p.Content))))
 		default:
 			lines[i] = p.Text

@@ -3,106 +3,150 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/importer"
+	"github.com/taskjournal/taskjournal/internal/input"
 )
 
+// So many findings are told as they are met, and so many are in a dry run's JSON.
+const (
+	findingsTold   = 10
+	findingsListed = 10_000
+)
+
+func readingFlags(f *pflag.FlagSet, r *importer.Reading) {
+	f.StringVar((*string)(&r.Format), "format", "", "events, lean-ctx, m1nd, beads or a2a (default: detected)")
+	f.StringVar(&r.To, "to", "", "the `agent` for new tasks that name nobody")
+	f.Var(pairsFlag{pairs: &r.Map, lists: true}, "map", "turn events or statuses into states, as in claim=working,done=completed")
+	f.StringVar(&r.IDField, "id-field", "", "an event's `field` with the task's id; a dotted path works (default id or task_id)")
+	f.StringVar(&r.StateField, "state-field", "", "an event's `field` with the state or its name (default state, status or event)")
+	f.StringVar(&r.ActorField, "actor-field", "", "an event's `field` that says who did it (default actor, agent or worker)")
+	f.StringVar(&r.TimeField, "time-field", "", "an event's `field` that says when (default time, timestamp or ts)")
+	f.StringVar(&r.Machine, "machine", "", "the `name` of the machine of an event log's tasks (default \"task\")")
+}
+
+// importRun is one run of import.
+type importRun struct {
+	*app
+	importer.Options
+	dryRun, strict bool
+	found          int
+	listed         []importer.Finding
+}
+
 func (a *app) importCommand() *cobra.Command {
-	var format string
-	var dryRun bool
-	var events importer.EventLog
+	r := &importRun{app: a}
 	c := a.command(spec{
-		use: "import FILE", short: "Import another system's event log",
-		long: `FILE, or - for standard input, is JSONL or a JSON array. A task is created when
-its id is first seen. A record whose value is a state, or maps to one, is a
-transition; any other is a note. What breaks a rule is kept as a finding, which
-changes no state. Importing a file again adds only what is new in it.`,
-		examples: `import fleet.jsonl --format events --id-field job --state-field event \
+		use: "import FILE", short: "Import another system's event log or task store",
+		long: `FILE, or - for standard input, is a lean-ctx store, a m1nd inbox, beads issues,
+A2A tasks and updates, or any log of events as JSONL or an array. It may be gzip or
+zstd. What breaks a rule is kept as a finding, which changes no state. Importing a
+file again adds only what is new in it.
+
+--dry-run needs no journal and lists the findings, so it checks an agent's log.`,
+		examples: `import .beads/issues.jsonl --to builder
+import tasks.json --dry-run --strict
+import fleet.jsonl --format events --id-field job --state-field event \
     --actor-field worker --time-field ts --map claim=working,done=completed`,
-		run: func(ctx context.Context, args []string) error {
-			if format != "events" {
-				return usage("the format %.40q is unknown; this release imports events", format)
-			}
-			if dryRun {
-				return a.tryImport(ctx, args[0], events)
-			}
-			return a.importEvents(ctx, args[0], events)
-		},
+		run: func(ctx context.Context, args []string) error { return r.run(ctx, args[0]) },
 	})
-	f := c.Flags()
-	f.StringVar(&format, "format", "events", "the file's `format`")
-	f.BoolVar(&dryRun, "dry-run", false, "count what the file would give in an empty journal, and keep nothing")
-	f.StringVar(&events.IDField, "id-field", "", "the `field` with the task's id; a dotted path works (default \"id\")")
-	f.StringVar(&events.StateField, "state-field", "", "the `field` with the state or the event's name (default \"state\")")
-	f.StringVar(&events.ActorField, "actor-field", "", "the `field` that says who did it (default \"actor\")")
-	f.StringVar(&events.TimeField, "time-field", "", "the `field` that says when (default \"time\")")
-	f.Var(pairsFlag{pairs: &events.Map, lists: true}, "map", "turn values into states, as in claim=working,done=completed")
-	f.StringVar(&events.To, "to", "", "the `agent` to address new tasks to")
-	f.StringVar(&events.Machine, "machine", "", "the `name` of new tasks' machine (default \"task\")")
+	readingFlags(c.Flags(), &r.Reading)
+	c.Flags().BoolVar(&r.dryRun, "dry-run", false, "list the findings that the file would give in an empty journal, and keep nothing")
+	c.Flags().BoolVar(&r.strict, "strict", false, "exit with 3 if there is a finding")
 	return c
 }
 
-// tryImport imports into a journal that it then throws away.
-func (a *app) tryImport(ctx context.Context, name string, format importer.EventLog) (err error) {
-	if a.journal, err = os.MkdirTemp("", "taskjournal-dry-run-"); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(a.journal)) }()
-	e, err := engine.Create(ctx, a.journal, a.options())
+func (r *importRun) run(ctx context.Context, name string) (err error) {
+	file, err := r.openInput(name)
 	if err != nil {
 		return err
 	}
-	defer e.Close()
-	_, err = a.importInto(ctx, e, name, format)
-	a.note("this was a dry run, and nothing was kept")
-	return err
-}
-
-func (a *app) importEvents(ctx context.Context, name string, format importer.EventLog) error {
-	e, err := a.open(ctx)
-	if err != nil {
-		return err
-	}
-	counts, err := a.importInto(ctx, e, name, format)
-	if counts.Findings > 0 {
-		a.note("see the findings with '%s log --type import.finding', or a task's with '%s task history ID'", a.name, a.name)
-	}
-	return err
-}
-
-func (a *app) importInto(ctx context.Context, e *engine.Engine, name string, format importer.EventLog) (counts importer.Counts, err error) {
-	file, err := a.openInput(name)
-	if err != nil {
-		return counts, err
-	}
-	in := &meter{Reader: file, report: a.progress("importing")}
+	in := &input.Meter{Reader: file, Report: r.progress("importing")}
 	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		// A read of a pipe may wait for ever, so there Ctrl-C just ends the process.
 		var stop context.CancelFunc
 		ctx, stop = interruptible(ctx)
 		defer stop()
-		in.total = uint64(info.Size())
+		in.Total = uint64(info.Size())
 	}
-	format.Warn = a.warn
-	counts, err = importer.Events(ctx, e, in, format)
-	if a.endProgress(); err != nil && counts.Read == 0 {
-		return counts, err
+	var e *engine.Engine
+	if r.dryRun { // It imports into a journal that it then throws away.
+		if r.journal, err = os.MkdirTemp("", "taskjournal-dry-run-"); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(r.journal)) }()
+		if e, err = engine.Create(ctx, r.journal, r.options()); err != nil {
+			return err
+		}
+		defer e.Close()
+	} else if e, err = r.open(ctx); err != nil {
+		return err
 	}
-	if counts.Notes > 0 && counts.Transitions == 0 && counts.Duplicates == 0 {
-		a.warn(errors.New("no record was a transition; --map turns the file's values into states, and --dry-run tries it out"))
+	expectLargeState()
+	r.Warn, r.Found = r.warn, r.tellFinding
+	counts, err := importer.Import(ctx, e, in, r.Options)
+	if r.endProgress(); err != nil && counts.Read == 0 {
+		return err
 	}
-	if a.json {
-		return counts, errors.Join(err, writeJSON(a.out, counts))
+	if err = errors.Join(err, r.report(counts)); err == nil && r.strict && counts.Findings > 0 {
+		return &engine.Error{Code: engine.SourceFlawed, Message: fmt.Sprintf("the file has %s, and --strict allows none", plural(counts.Findings, "finding"))}
 	}
-	a.printf("read %s: %s, %s, %s, %s, %s\n", plural(counts.Read, "record"), plural(counts.Tasks, "new task"),
-		plural(counts.Transitions, "transition"), plural(counts.Notes, "note"), plural(counts.Findings, "finding"), plural(counts.Duplicates, "duplicate"))
+	return err
+}
+
+func (r *importRun) tellFinding(f importer.Finding) {
+	switch r.found++; {
+	case !r.dryRun:
+		r.warnOfFinding(r.found, f)
+	case !r.json:
+		r.endProgress()
+		r.printf("%s\n", safe(f.String()))
+		if r.terminal {
+			_ = r.out.Flush() // Before the bar is drawn again. main reports a failure.
+		}
+	case r.found <= findingsListed:
+		r.listed = append(r.listed, f)
+	}
+}
+
+func (a *app) warnOfFinding(nth int, f importer.Finding) {
+	if nth <= findingsTold {
+		a.warn(errors.New(f.String()))
+	} else if nth == findingsTold+1 {
+		a.warn(errors.New("there are more findings"))
+	}
+}
+
+func (r *importRun) report(counts importer.Counts) error {
+	if counts.Format == importer.Events && counts.Notes > 0 && counts.Transitions == 0 && counts.Duplicates == 0 {
+		r.warn(errors.New("no record was a transition; --map turns the file's values into states, and --dry-run tries it out"))
+	}
+	if r.json {
+		return writeJSON(r.out, struct {
+			importer.Counts
+			Listed []importer.Finding `json:"finding_list,omitempty"`
+		}{counts, r.listed})
+	}
+	if r.printCounts(counts); r.dryRun {
+		r.note("this was a dry run, and nothing was kept")
+	} else if counts.Findings > 0 {
+		r.note("see the findings with '%s audit findings', or a task's with '%s task history ID'", r.name, r.name)
+	}
+	return nil
+}
+
+func (a *app) printCounts(c importer.Counts) {
+	a.printf("read %s as %s: %d clean, %d flawed, %s\n", plural(c.Read, "record"), c.Format, c.Clean, c.Flawed, plural(c.Duplicates, "duplicate"))
+	a.printf("they give %s, %s, %s, %s, %s, %s\n", plural(c.Tasks, "new task"), plural(c.Transitions, "transition"),
+		plural(c.Messages, "message"), plural(c.Artifacts, "artifact"), plural(c.Notes, "note"), plural(c.Findings, "finding"))
 	_ = a.out.Flush() // So that the notes follow it. main reports a failure.
-	if counts.Masked > 0 {
-		a.note("masked what looked like credentials in %s", plural(counts.Masked, "record"))
+	if c.Masked > 0 {
+		a.note("masked what looked like credentials in %s", plural(c.Masked, "record"))
 	}
-	return counts, err
 }

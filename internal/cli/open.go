@@ -29,12 +29,19 @@ func (a *app) named() (string, error) {
 	return dir, checkDirName("the journal", dir)
 }
 
-func checkDirName(what, dir string) error {
+func checkNotURL(what, dir string) error {
 	if dir == "" || dir == "-" {
 		return usage("%s is %q; give a directory", what, dir)
 	}
 	if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
 		return usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
+	}
+	return nil
+}
+
+func checkDirName(what, dir string) error {
+	if err := checkNotURL(what, dir); err != nil {
+		return err
 	}
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return usage("%q is a file, and a journal is a directory; check the path", dir)

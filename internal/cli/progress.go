@@ -43,17 +43,3 @@ func (c *console) eraseBar() {
 		c.barShown = time.Time{}
 	}
 }
-
-// meter reports how much of a file has been read.
-type meter struct {
-	io.Reader
-	done, total uint64
-	report      func(done, total uint64)
-}
-
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.done += uint64(n)
-	m.report(m.done, m.total)
-	return n, err
-}

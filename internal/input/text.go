@@ -67,6 +67,8 @@ type Piece struct {
 	Line int    // where it starts, from 1
 	// TooLong means that Text is only the start of it.
 	TooLong bool
+	// Member names the member of an unwrapped object that it is, or is an element of.
+	Member string
 }
 
 // Lines splits input into lines that are not blank. It never waits for input

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 )
 
 // Values splits input into JSON objects, whether they come one to a line, in an
@@ -19,13 +21,28 @@ type Values struct {
 	last    byte
 	inArray bool
 	err     error
+
+	lists    []string // not nil if objects are unwrapped
+	inObject bool
+	member   string // whose value is being read, as it is quoted
 }
 
 // NewValues returns a reader of values of up to limit bytes.
 func NewValues(r io.Reader, limit int) *Values { return &Values{r: decode(r), limit: limit, line: 1} }
 
-// Unclosed reports whether the input, now read, ended inside an array.
-func (v *Values) Unclosed() bool { return v.inArray }
+// Ahead returns the next few kilobytes, without moving past them.
+func (v *Values) Ahead() []byte {
+	ahead, _ := v.r.Peek(v.r.Size())
+	return ahead
+}
+
+// Unwrap makes Next return the members of an object one by one, and of the
+// members that it names the elements one by one. So a store that is one large
+// object is streamed too.
+func (v *Values) Unwrap(lists ...string) { v.lists = lists }
+
+// Unclosed reports whether the input, now read, ended inside an array or an unwrapped object.
+func (v *Values) Unclosed() bool { return v.inArray || v.inObject }
 
 func (v *Values) peek() (byte, bool) {
 	if v.err != nil {
@@ -55,11 +72,7 @@ func (v *Values) Next() (Piece, error) {
 		switch {
 		case !ok:
 			return Piece{}, v.err
-		case c == ' ' || c == '\t' || isBreak(c) || c == ',':
-		case c == ']' && v.inArray:
-			v.inArray = false
-		case c == '[' && !v.inArray && v.opensArray():
-			v.inArray = true
+		case c == ' ' || c == '\t' || isBreak(c) || c == ',' || v.frames(c):
 		case skipBOM(v.r):
 			continue
 		default:
@@ -67,10 +80,50 @@ func (v *Values) Next() (Piece, error) {
 			if v.err != nil && !errors.Is(v.err, io.EOF) {
 				return Piece{}, v.err
 			}
+			if v.inObject && v.member == "" && c == '"' {
+				v.member = string(p.Text)
+				continue
+			}
+			if p.Member = strings.Trim(v.member, `"`); !v.inArray {
+				v.member = ""
+			}
 			return p, nil
 		}
 		v.step(c)
 	}
+}
+
+// frames notes a byte that belongs to the array or the object around the values.
+func (v *Values) frames(c byte) bool {
+	switch {
+	case v.inArray:
+		if v.inArray = c != ']'; v.inArray {
+			return false
+		}
+		v.member = ""
+	case v.inObject && c == '}':
+		v.inObject, v.member = false, ""
+	case v.inObject:
+		v.inArray = c == '[' && slices.Contains(v.lists, strings.Trim(v.member, `"`))
+		return v.inArray || c == ':'
+	case c == '{' && v.lists != nil:
+		v.inObject = true
+	case c == '[' && v.opensArray():
+		v.inArray = true
+	default:
+		return false
+	}
+	return true
+}
+
+// closers returns the bytes that end a value which has no brackets of its own.
+func (v *Values) closers() string {
+	if v.inArray {
+		return ",]"
+	} else if v.inObject {
+		return ",:}"
+	}
+	return ""
 }
 
 // opensArray tells an array of records from a stray line such as "[INFO] ready".
@@ -85,18 +138,19 @@ func (v *Values) opensArray() bool {
 func (v *Values) value(first byte) Piece {
 	p := Piece{Line: v.line}
 	var n nesting
+	closers, bracketed := v.closers(), first == '{' || first == '[' && v.inObject
 	for v.buf = v.buf[:0]; ; {
 		c, ok := v.peek()
-		if !ok || isBreak(c) && (n.quoted || first != '{') ||
+		if !ok || isBreak(c) && (n.quoted || !bracketed) ||
 			c == '{' && isBreak(v.last) && len(v.buf) > 0 ||
-			v.inArray && n.depth == 0 && !n.quoted && len(v.buf) > 0 && (c == ',' || c == ']') {
+			n.depth == 0 && !n.quoted && len(v.buf) > 0 && strings.IndexByte(closers, c) >= 0 {
 			break
 		}
 		if p.TooLong = len(v.buf) >= v.limit; !p.TooLong {
 			v.buf = append(v.buf, c)
 		}
 		v.step(c)
-		if n.see(c); first == '{' && n.depth == 0 {
+		if n.see(c); bracketed && n.depth == 0 {
 			break
 		}
 	}

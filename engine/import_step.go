@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+type importStep struct{ ImportEvent }
+
+// importing is one run of an importStep.
+type importing struct {
+	*ImportEvent
+	b      *batch
+	stream string
+	did    Imported
+}
+
+func (s *importStep) run(b *batch, reply *Reply) (err error) {
+	in := importing{ImportEvent: &s.ImportEvent, b: b, stream: projection.ImportStream, did: Imported{Findings: slices.Clip(s.Flaws)}}
+	if s.Task != "" {
+		in.stream = projection.TaskStreams + s.Task
+		err = in.apply()
+	} else if len(s.Flaws) == 0 {
+		err = store(&in, projection.TypeImportNoted, in.sourced(), EventText{Text: s.Text})
+	}
+	for i := 0; i < len(in.did.Findings) && err == nil; i++ {
+		f := in.did.Findings[i]
+		body := EventText{Text: f.Detail, Line: s.Line}
+		if b.size < journal.MaxBatchBytes/2 { // By then the batch holds it many times.
+			body.Source = s.Source
+		}
+		if i == 0 && in.did.Type == "" {
+			body.Parts = s.Parts
+		}
+		err = emitJSON(b, in.stream, projection.TypeFinding, projection.Finding{Rule: f.Rule, Sourced: in.sourced()}, body)
+	}
+	reply.Seq, reply.Imported = b.seq(), &in.did
+	return err
+}
+
+func (s *importStep) recall(*recollection) (Reply, error) { return Reply{}, errOtherCommand }
+
+func (in *importing) sourced() projection.Sourced {
+	return projection.Sourced{Imported: true, Occurred: in.Occurred.UTC()}
+}
+
+func (in *importing) flaw(rule, format string, args ...any) {
+	in.did.Findings = append(in.did.Findings, Flaw{rule, fmt.Sprintf(format, args...)})
+}
+
+// store emits the record that the event becomes.
+func store[D any](in *importing, recordType string, data D, body EventText) error {
+	in.did.Type, body.Line, body.Source = recordType, in.Line, in.Source
+	return emitJSON(in.b, in.stream, recordType, data, body)
+}
+
+func (in *importing) apply() error {
+	t, err := in.b.tx.Task(in.stream)
+	if errors.Is(err, projection.ErrNoTask) {
+		t, err = in.create()
+	} else if err == nil {
+		err = in.checkNeeds(t)
+	}
+	if err != nil {
+		return err
+	}
+	switch in.Kind {
+	case ImportFlaws:
+		return nil
+	case ImportNote:
+		return in.note()
+	case ImportMessage:
+		return store(in, projection.TypeTaskMessage, projection.TaskMessage{Role: in.Role, Sourced: in.sourced()}, EventText{Parts: in.Parts, Metadata: in.Metadata})
+	case ImportArtifact:
+		return store(in, projection.TypeTaskAttached, in.sourced(), EventText{Name: in.Name, Parts: in.Parts, Metadata: in.Metadata})
+	default:
+		return in.change(t)
+	}
+}
+
+func (in *importing) note() error {
+	return store(in, projection.TypeTaskNoted, in.sourced(), EventText{Text: in.Text})
+}
+
+func (in *importing) change(t *projection.Task) error {
+	if !in.Occurred.IsZero() && in.Occurred.Before(t.LastOccurred) {
+		in.flaw("time_fell", "its time is before %s, that of the task's previous event", t.LastOccurred.Format(time.RFC3339Nano))
+	}
+	m, err := in.b.tx.Machine(t.Machine)
+	if err != nil {
+		return err
+	}
+	state, isState := m.Lookup(in.State)
+	if !isState || state == t.State && (in.did.Created || in.Kind == ImportStatus) {
+		return in.note()
+	}
+	if from, _ := m.Lookup(in.From); in.From != "" && from != t.State {
+		in.flaw("broken_chain", "it goes from %s to %s, but the state before it is %s", cmp.Or(from, "an unknown state"), state, t.State)
+		return nil
+	}
+	edge, err := m.Edge(t.State, state)
+	if err == nil { // The task may since have been claimed, or be one that requires artifacts.
+		if err = in.b.tx.CheckMovable(t, state, ""); projection.Damaged(err) {
+			return err
+		}
+	}
+	if err != nil {
+		in.flaw(string(IllegalTransition), "%v", err)
+		return nil
+	}
+	return store(in, projection.TypeTaskMoved, projection.TaskMoved{From: edge.From, To: edge.To, Role: edge.Role, Sourced: in.sourced()}, EventText{Reason: in.Reason})
+}
+
+func (in *importing) create() (*projection.Task, error) {
+	o := &in.Origin
+	m, err := in.b.tx.Machine(cmp.Or(o.Machine, statemachine.Task().Name()))
+	if err != nil {
+		return nil, err
+	}
+	data := projection.TaskCreated{Machine: m.Name(), From: o.From, To: o.To, Priority: o.Priority, NoHistory: o.NoHistory, Sourced: in.sourced()}
+	if !o.Created.IsZero() {
+		data.Occurred = o.Created.UTC()
+	}
+	first, _ := m.Start("")
+	if state, known := m.Lookup(in.State); known && state != first {
+		if _, err := m.Start(state); err == nil || o.NoHistory {
+			data.State = state
+		}
+	}
+	if data.Needs, err = in.needs(); err != nil {
+		return nil, err
+	}
+	body := taskBody{Description: o.Description, Metadata: o.Metadata}
+	if strings.TrimSpace(body.Description) == "" {
+		body.Description = in.Task
+	}
+	if err := emitJSON(in.b, in.stream, projection.TypeTaskCreated, data, body); err != nil {
+		return nil, err
+	}
+	in.did.Created = true
+	return in.b.tx.Task(in.stream)
+}
+
+// needs returns those of the origin's that exist, each as its latest retry.
+func (in *importing) needs() ([]string, error) {
+	var found []string
+	for _, id := range set(in.Origin.Needs) {
+		if _, err := in.b.tx.Task(projection.TaskStreams + id); errors.Is(err, projection.ErrNoTask) {
+			in.flaw("missing_dependency", "it depends on %q, which is neither in the file nor in the journal, and so blocks nothing", id)
+		} else if err != nil {
+			return nil, err
+		} else {
+			found = append(found, id)
+		}
+	}
+	return in.b.followRetries(found)
+}
+
+// checkNeeds reports what an open task would have to wait for, and does not.
+// Needs are fixed at creation, which is what rules out cycles.
+func (in *importing) checkNeeds(t *projection.Task) error {
+	needs, err := in.needs()
+	for i := 0; i < len(needs) && err == nil; i++ {
+		var need *projection.Task
+		if need, err = in.b.tx.Task(projection.TaskStreams + needs[i]); err == nil && !t.Terminal && !need.Completed() && !slices.Contains(t.Terms().Needs, need.ID) {
+			in.flaw("late_dependency", "it depends on %q, but the task was created without that, and does not wait for it", need.ID)
+		}
+	}
+	return err
+}
+
+func emitJSON[D, B any](b *batch, stream, recordType string, data D, body B) error {
+	text, err := json.Marshal(&body, deterministic)
+	if err != nil {
+		return fmt.Errorf("%s cannot be encoded: %w", recordType, err)
+	}
+	return emitData(b, stream, recordType, data, text)
+}

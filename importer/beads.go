@@ -1,0 +1,162 @@
+package importer
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// tombstone is the status of an issue that was deleted.
+const tombstone = "tombstone"
+
+// beadStates maps statuses, as Fold spells them. A blocked issue is one that a
+// person has set aside, which beads does not offer as ready either.
+var beadStates = map[string]string{
+	"open": statemachine.Created, "inprogress": statemachine.Working, "blocked": statemachine.InputRequired,
+	"closed": statemachine.Completed, tombstone: statemachine.Canceled,
+}
+
+// A task is created after those that it needs, and an issue may depend on a later
+// line. So the records wait in a file, and are then visited depth first.
+type beads struct {
+	*conversion
+	spool  *spool
+	issues []bead
+	first  map[uint64]int32 // each id's first issue
+}
+
+type bead struct {
+	spooled
+	visit   visit
+	deleted bool
+}
+
+type visit uint8
+
+const (
+	unvisited visit = iota
+	waiting         // for what it depends on, so a dependency on it closes a cycle
+	sent
+)
+
+func convertBeads(c *conversion) (err error) {
+	b := &beads{conversion: c, first: map[uint64]int32{}}
+	if b.spool, err = newSpool(); err != nil {
+		return err
+	}
+	defer b.spool.close()
+	err = c.each(func(rec record) error {
+		if _, known := b.find(rec.text("id")); !known {
+			b.first[digestOf([]byte(rec.text("id"))).short()] = int32(len(b.issues))
+		}
+		at, err := b.spool.add(rec)
+		b.issues = append(b.issues, bead{spooled: at, deleted: rec.text("status") == tombstone})
+		return err
+	})
+	for i := 0; i < len(b.issues) && err == nil; i++ {
+		err = b.sendFrom(int32(i))
+	}
+	return err
+}
+
+func (b *beads) find(id string) (int32, bool) {
+	i, ok := b.first[digestOf([]byte(id)).short()]
+	return i, ok
+}
+
+func (b *beads) sendFrom(start int32) error {
+	for stack := []int32{start}; len(stack) > 0; {
+		top := len(stack) - 1
+		issue := &b.issues[stack[top]]
+		if issue.visit == sent {
+			stack = stack[:top]
+			continue
+		}
+		rec, err := b.spool.read(issue.spooled)
+		if err != nil {
+			return err
+		}
+		ev := b.event(rec)
+		issue.visit = waiting
+		for _, id := range slices.Backward(ev.Origin.Needs) {
+			if i, ok := b.find(id); ok && b.issues[i].visit == unvisited {
+				stack = append(stack, i)
+			}
+		}
+		if len(stack) > top+1 {
+			continue
+		}
+		ev.Origin.Needs = slices.DeleteFunc(ev.Origin.Needs, func(id string) bool { return b.cannotBlock(ev, id) })
+		issue.visit = sent
+		if err := b.send(ev); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cannotBlock leaves it to the engine to look for an id that the file lacks.
+func (b *beads) cannotBlock(ev *event, id string) bool {
+	switch i, ok := b.find(id); {
+	case ok && b.issues[i].visit == waiting:
+		ev.flaw(string(engine.DependencyCycle), "it depends on %q, which closes a cycle, and so blocks nothing", id)
+	case ok && b.issues[i].deleted:
+		ev.flaw("missing_dependency", "it depends on %q, which was deleted, and so blocks nothing", id)
+	default:
+		return false
+	}
+	return true
+}
+
+func (b *beads) event(rec record) *event {
+	ev, o := rec.event(), rec.object
+	if !ev.identify(o, "id") {
+		return ev
+	}
+	ev.Origin = engine.ImportOrigin{
+		From: ev.name(o, "created_by"), To: cmp.Or(ev.name(o, "assignee"), b.To), NoHistory: true,
+		Description: ev.prose(o, "description", "title"), Priority: priority(ev, o), Created: ev.time(o, "created_at"),
+		Metadata: o.metadata(nil, "id", "description", "priority", "assignee", "created_by", "created_at", "updated_at", "dependencies"),
+		Needs:    blockers(ev, ev.list(o, "dependencies")),
+	}
+	status := cmp.Or(ev.name(o, "status"), "open") // beads leaves its default out.
+	ev.Kind, ev.Text, ev.Occurred = engine.ImportStatus, status, ev.time(o, "updated_at")
+	if ev.State = cmp.Or(b.Map[status], beadStates[statemachine.Fold(status)]); ev.State == "" {
+		ev.State = statemachine.InputRequired
+		b.warn("the status %.40q is unknown, so its issues are %s and in no inbox; --map gives it another state", status, ev.State)
+	}
+	return ev
+}
+
+func priority(ev *event, o object) *int {
+	if !o.has("priority") {
+		return nil
+	}
+	n, err := strconv.Atoi(strings.TrimLeft(o.text("priority"), "Pp"))
+	if err != nil || n < 0 || n > engine.MaxPriority {
+		ev.flaw("bad_priority", `"priority" is not a number from 0 to %d, so the task has the default`, engine.MaxPriority)
+		return nil
+	}
+	return &n
+}
+
+// blockers returns the ids that hold an issue back. Other types of dependency only describe.
+func blockers(ev *event, dependencies []jsontext.Value) (ids []string) {
+	for i, entry := range dependencies {
+		dep := objectOf(entry)
+		id := cmp.Or(dep.text("depends_on_id"), dep.text("id")) // The second is how bd show lists them.
+		switch kind := cmp.Or(dep.text("type"), dep.text("dependency_type")); {
+		case kind == "" || kind == "blocks" && !isName(id):
+			ev.flaw("missing_dependency", "dependency %d lacks a type or an id, and so blocks nothing", i+1)
+		case kind == "blocks":
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

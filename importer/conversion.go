@@ -1,0 +1,144 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/input"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// receiver is where a conversion's events go.
+type receiver interface {
+	// define makes sure of a machine that the events name.
+	define(statemachine.Definition) error
+	// receive takes the events of one source record, or with isRecord false
+	// those that concern the file as a whole.
+	receive(events []*event, isRecord bool) error
+}
+
+// conversion is one pass over a file.
+type conversion struct {
+	Options
+	out     receiver
+	values  *input.Values
+	isStore bool
+	sample  []record // the first records, until they are converted
+	seen    tally
+	warned  []string
+	tooLong int // the first line that was
+}
+
+// convert passes a file's events to out.
+func convert(r io.Reader, opts Options, out receiver) (Format, error) {
+	text, err := input.Unpack(r)
+	if err != nil {
+		return "", asInvalid(err)
+	}
+	defer text.Close()
+	c := &conversion{Options: opts, out: out, values: input.NewValues(text, maxRecordBytes), seen: tally{}}
+	if c.isStore = (c.Format == "" || c.Format == LeanCtx) && opensStore(c.values.Ahead()); c.isStore {
+		c.values.Unwrap(storeLists...)
+	}
+	if err := c.readSample(); err != nil {
+		return "", asInvalid(err)
+	}
+	f, err := c.detect()
+	if err != nil {
+		return "", err
+	} else if len(c.sample) == 0 {
+		c.warn("the input holds no records")
+	} else if err := f.convert(c); err != nil {
+		return f.name, asInvalid(err)
+	}
+	if c.values.Unclosed() || text.CutShort() {
+		ev := &event{key: keyOf(1, []byte("cut_short"), c.seen.summary())}
+		ev.flaw("cut_short", "the file ends too soon, so records may be missing after the last one")
+		err = out.receive([]*event{ev}, false)
+	}
+	if err == nil && c.tooLong != 0 {
+		err = refuse(engine.TooLarge, "line %d is over the limit of %d MiB for a source record, so only its start was kept, in a finding. The other lines are imported; shorten it and import again",
+			c.tooLong, maxRecordBytes>>20)
+	}
+	return f.name, err
+}
+
+func asInvalid(err error) error {
+	if errors.Is(err, input.ErrPacking) {
+		return invalid("%v", err)
+	}
+	return err
+}
+
+func (c *conversion) readSample() error {
+	for size := 0; len(c.sample) < chunkEvents && size < chunkBytes; {
+		piece, err := c.values.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		c.sample, size = append(c.sample, readRecord(piece)), size+len(piece.Text)
+	}
+	return nil
+}
+
+func (c *conversion) next() (record, error) {
+	if len(c.sample) > 0 {
+		rec := c.sample[0]
+		c.sample[0], c.sample = record{}, c.sample[1:]
+		return rec, nil
+	}
+	piece, err := c.values.Next()
+	if err != nil {
+		return record{}, err
+	}
+	return readRecord(piece), nil
+}
+
+// each calls visit for every record that can be read. The others become findings.
+func (c *conversion) each(visit func(record) error) error {
+	for {
+		rec, err := c.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if rec.occurrence = c.seen.add(rec.digest); rec.flaw.Rule == "" {
+			err = visit(rec)
+		} else {
+			ev := rec.event()
+			if ev.Flaws = []engine.Flaw{rec.flaw}; rec.code() == engine.TooLarge {
+				c.tooLong = cmp.Or(c.tooLong, rec.line)
+			}
+			err = c.send(ev)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// send passes on what one record has become.
+func (c *conversion) send(events ...*event) error {
+	for _, ev := range events {
+		if ev.fit(); ev.zoneless {
+			c.warn("some times have no zone, and are taken as UTC")
+		}
+	}
+	return c.out.receive(events, true)
+}
+
+const maxWarnings = 10
+
+func (c *conversion) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); c.Warn != nil && len(c.warned) < maxWarnings && !slices.Contains(c.warned, text) {
+		c.warned = append(c.warned, text)
+		c.Warn(errors.New(text))
+	}
+}

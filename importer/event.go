@@ -1,0 +1,160 @@
+package importer
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+// event is a command in the making. Its methods read a field of the source, and
+// turn one that the journal cannot take into a flaw: the field is then left out,
+// and stays in the stored source.
+type event struct {
+	engine.ImportEvent
+	actor, key string
+	// reserves marks one that only takes a key of the source's own.
+	reserves bool
+	zoneless bool
+}
+
+func (e *event) flaw(rule, format string, args ...any) {
+	e.Flaws = append(e.Flaws, engine.Flaw{Rule: rule, Detail: fmt.Sprintf(format, args...)})
+}
+
+// reject makes the event nothing but a finding.
+func (e *event) reject(rule, format string, args ...any) {
+	e.Kind = engine.ImportFlaws
+	e.flaw(rule, format, args...)
+}
+
+// identify sets the task, and reports whether there is one.
+func (e *event) identify(o object, field string) bool {
+	if id := o.text(field); isName(id) {
+		e.Task = id
+	} else {
+		e.reject("no_id", "%q is missing, or is not an id of 1 to %d bytes with no control character", field, engine.MaxNameBytes)
+	}
+	return e.Task != ""
+}
+
+func (e *event) name(o object, field string) string {
+	name := o.text(field)
+	if name != "" && !isName(name) {
+		e.flaw("bad_name", "%q is too long for a name, or holds a control character", field)
+		return ""
+	}
+	return name
+}
+
+// prose returns the first of some fields that has text.
+func (e *event) prose(o object, fields ...string) string {
+	for _, field := range fields {
+		if text := o.text(field); len(text) > engine.MaxTextBytes {
+			e.flaw("too_long", "%q is over the limit of %d KiB, and is kept only in the source record", field, engine.MaxTextBytes>>10)
+		} else if text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+func (e *event) time(o object, field string) time.Time {
+	text := plain(o.at(field))
+	if text == "" {
+		return time.Time{}
+	}
+	t, zoned, err := parseTime(text)
+	if e.zoneless = e.zoneless || err == nil && !zoned; err != nil {
+		e.flaw("bad_time", "%q %v", field, err)
+	}
+	return t
+}
+
+// list returns the elements of a field that is an array, or absent.
+func (e *event) list(o object, field string) []jsontext.Value {
+	list, ok := o.list(field)
+	if !ok {
+		e.flaw("malformed", "%q is not an array", field)
+	}
+	return list
+}
+
+// fit cuts a source that no record can hold.
+func (e *event) fit() {
+	if len(e.Source) > engine.MaxSourceBytes {
+		e.Source = quoteBytes(e.Source[:keptBytes])
+		e.flaw("too_large", "its source is over the limit of %d MiB, and only the start of that is kept", engine.MaxSourceBytes>>20)
+	}
+}
+
+// piece returns an event of the same task and line, for one entry of e's record.
+func (e *event) piece(kind engine.ImportKind, source []byte) *event {
+	return &event{ImportEvent: engine.ImportEvent{Task: e.Task, Origin: e.Origin, Kind: kind, Line: e.Line, Source: source}}
+}
+
+// addPart appends a part, or a flaw if the journal cannot take it.
+func (e *event) addPart(i int, p engine.Part) bool {
+	switch {
+	case len(e.Parts) == engine.MaxEntries:
+		if i == engine.MaxEntries {
+			e.flaw("bad_part", "parts past the limit of %d are kept only in the source record", engine.MaxEntries)
+		}
+	case max(len(p.Text), len(p.Data), len(p.Content)) > engine.MaxPartBytes || len(p.URI) > engine.MaxTextBytes || tooDeep(p.Data):
+		e.flaw("bad_part", "part %d is over the limit of %d MiB, and is kept only in the source record", i+1, engine.MaxPartBytes>>20)
+	case !isName(cmp.Or(p.Name, "none")) || !isName(cmp.Or(p.MediaType, "none")):
+		e.flaw("bad_part", "the name or the media type of part %d is too long, or holds a control character", i+1)
+	default:
+		e.Parts = append(e.Parts, p)
+		return true
+	}
+	return false
+}
+
+// digest stands for some content.
+type digest [16]byte
+
+func digestOf(fields ...[]byte) digest {
+	h := sha256.New()
+	for _, field := range fields {
+		h.Write(binary.BigEndian.AppendUint64(nil, uint64(len(field))))
+		h.Write(field)
+	}
+	return digest(h.Sum(nil))
+}
+
+// key names the nth event with this content. Stored keys are compared for ever.
+func (d digest) key(n int) string {
+	return "import:" + base64.RawURLEncoding.EncodeToString(d[:]) + ":" + strconv.Itoa(n)
+}
+
+func keyOf(n int, fields ...[]byte) string { return digestOf(fields...).key(n) }
+
+// short is enough of a digest for a table in memory. Two of a billion are equal
+// once in 37 such files.
+func (d digest) short() uint64 { return binary.BigEndian.Uint64(d[:]) }
+
+// tally counts equal records, since two equal lines are two records. If two that
+// differ were taken for equal, one would only get a higher number in its key.
+type tally map[uint64]uint32
+
+func (t tally) add(d digest) int {
+	t[d.short()]++
+	return int(t[d.short()])
+}
+
+// summary tells one file's records from another's.
+func (t tally) summary() []byte {
+	var sum uint64
+	for short, n := range t {
+		sum += short * uint64(n)
+	}
+	return binary.BigEndian.AppendUint64(nil, sum)
+}

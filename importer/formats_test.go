@@ -1,0 +1,217 @@
+package importer_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/importer"
+)
+
+// mailbox links letters as m1nd does.
+func mailbox(phases ...string) (lines []string) {
+	var link string
+	for i, phase := range phases {
+		line := fmt.Sprintf(`{"kind":"mission","agent":"hand","ts":"2026-05-01T09:0%d:00Z","mission":{"mission_id":"m","mission_seq":%d,%s"phase":%q,"seat":"é"}}`, i, i+1, link, phase)
+		lines, link = append(lines, line+"\n"), fmt.Sprintf(`"prev_letter_id":"%.6x",`, sha256.Sum256([]byte(line)))
+	}
+	return lines
+}
+
+func TestM1ndLettersMustLinkAndOnlyArchivingHasAnOrder(t *testing.T) {
+	l, other := mailbox("executing", "failed", "judging", "merge_wait", "archived"), mailbox("executing", "landed", "archived")
+	for _, c := range []struct{ text, found, state string }{
+		{`{"kind":"field_report","what":"slow"}` + "\n" + strings.Join(l, ""), "", "archived"},
+		{l[0] + l[2] + l[3], "2 m broken_link", "merge-wait"},
+		{l[0] + l[1] + other[1] + l[2], "3 m fork", "judging"},
+		{l[0] + edit(t, l[1], "hand", "foot") + l[2], "3 m broken_link", "failed"},
+		{strings.Join(other, ""), "3 m illegal_transition", "landed"},
+		{strings.Join(mailbox("gate", "resting"), ""), "2 m unknown_state", "gate"},
+	} {
+		e := start(t)
+		counts, found := load(t, e, c.text, importer.Reading{})
+		equal(t, fmt.Sprint(found, counts.Format, counts.Read, task(t, e, "m").State), fmt.Sprint(c.found, importer.M1nd, strings.Count(c.text, "\n"), c.state))
+		if page, err := e.Missions(t.Context(), engine.MissionListQuery{}); err != nil || len(page.Missions) > 0 {
+			t.Errorf("an imported mission became one of ours: %v", err)
+		}
+	}
+}
+
+const issues = `{"id":"ship","title":"Ship","status":"open","priority":0,"dependencies":[{"depends_on_id":"test","type":"blocks"},{"depends_on_id":"held","type":"parent-child"}]}
+{"id":"test","title":"Test","description":"Run it all","status":"open","priority":1,"dependencies":[{"depends_on_id":7,"type":"blocks"},{"depends_on_id":"done","type":"blocks"}]}
+{"id":"done","title":"Plan","status":"closed","priority":2,"labels":["a"],"created_at":"2026-01-01 10:00:00+01:00","updated_at":1767312000}
+{"id":7,"title":"Build","status":"open","priority":3,"dependencies":[{"depends_on_id":"nowhere","type":"blocks"}]}
+{"id":"held","title":"Held","status":"pinned","priority":0}
+{"id":"busy","title":"Busy","status":"in_progress","priority":0}
+{"id":"theirs","title":"Theirs","status":"open","priority":0,"assignee":"eve"}
+{"id":"hen","title":"Hen","status":"open","priority":4,"dependencies":[{"depends_on_id":"egg","type":"blocks"}]}
+{"id":"egg","title":"Egg","status":"open","priority":4,"dependencies":[{"depends_on_id":"hen","type":"blocks"}]}
+`
+
+func TestBeadsIssuesDrainInDependencyOrder(t *testing.T) {
+	e := start(t)
+	counts, found := load(t, e, issues, importer.Reading{To: "bot"})
+	equal(t, fmt.Sprint(counts.Format, counts.Tasks, counts.Transitions, found), "beads9 04 7 missing_dependency, 9 egg dependency_cycle")
+	var order []string
+	for {
+		reply, err := e.Do(t.Context(), engine.Request{Command: engine.ClaimTask{Agent: "bot"}})
+		if errors.Is(err, engine.NothingToClaim) {
+			break
+		}
+		must(t, err)
+		_, err = e.Do(t.Context(), engine.Request{Command: engine.FinishAttempt{Claim: reply.Claim.ID, ExitStatus: new(0)}})
+		must(t, err)
+		order = append(order, task(t, e, reply.Task.ID).Description)
+	}
+	equal(t, strings.Join(order, ", "), "Build, Run it all, Ship, Egg, Hen")
+	done := task(t, e, "done")
+	events, err := e.History(t.Context(), engine.TaskQuery{ID: "done"})
+	must(t, err)
+	equal(t, fmt.Sprint(done.State, events[0].NoHistory, len(done.History), done.Metadata, done.CreatedAt, done.UpdatedAt),
+		`completedtrue 0 map[labels:["a"] status:closed title:Plan] 2026-01-01 09:00:00 +0000 UTC 2026-01-02 00:00:00 +0000 UTC`)
+	if again, _ := load(t, e, issues, importer.Reading{To: "bot"}); again.Duplicates != 9 {
+		t.Errorf("after the work is done, the same file gives %+v", again)
+	}
+}
+
+func TestABeadsIssueThatHasChangedMovesOnlyByALegalEdge(t *testing.T) {
+	e := start(t)
+	load(t, e, issues, importer.Reading{})
+	_, found := load(t, e, edit(t, issues, "in_progress", "closed", `"Theirs","status":"open"`, `"Theirs","status":"closed"`, "parent-child", "blocks"), importer.Reading{})
+	equal(t, found+" "+task(t, e, "busy").State, "1 ship late_dependency, 7 theirs illegal_transition completed")
+}
+
+const (
+	oldA2A = `{"jsonrpc":"2.0","id":1,"result":{"kind":"task","id":"t","contextId":"c","status":{"state":"submitted"},"history":[{"role":"user","messageId":"1","parts":[{"kind":"file","file":{"name":"a","mimeType":"image/png","bytes":"/+8="}}]}]}}
+{"kind":"status-update","taskId":"t","status":{"state":"input-required","timestamp":"2026-02-01T10:00:00.000007","message":{"role":"agent","messageId":"2","parts":[{"kind":"data","data":{"n":1}}]}}}
+{"kind":"artifact-update","taskId":"t","artifact":{"artifactId":"r","parts":[{"kind":"text","text":"la"}]},"append":true}
+{"kind":"artifact-update","taskId":"t","artifact":{"artifactId":"r","parts":[{"kind":"text","text":"la"}]},"append":true}
+{"kind":"task","id":"t","status":{"state":"completed"},"history":[{"role":"agent","messageId":"2","taskId":"t","parts":[{"kind":"data","data":{"n":1}}]}]}
+{"kind":"task","id":"t","status":{"state":"completed"}}
+{"kind":"status-update","taskId":"t","status":{"state":"unknown"}}
+`
+	newA2A = `data: {"task":{"id":"t","contextId":"c","status":{"state":"TASK_STATE_SUBMITTED"},"history":[{"role":"ROLE_USER","messageId":"1","parts":[{"filename":"a","mediaType":"image/png","raw":"_-8"}]}]}}
+{"statusUpdate":{"taskId":"t","status":{"state":"TASK_STATE_INPUT_REQUIRED","timestamp":"2026-02-01T10:00:00.000007Z","message":{"role":"ROLE_AGENT","messageId":"2","parts":[{"data":{"n":1}}]}}}}
+{"artifactUpdate":{"taskId":"t","artifact":{"artifactId":"r","parts":[{"text":"la"}]},"append":true}}
+{"artifact_update":{"task_id":"t","artifact":{"artifact_id":"r","parts":[{"text":"la"}]},"append":true}}
+{"result":{"tasks":[{"id":"t","status":{"state":"TASK_STATE_COMPLETED"},"history":[{"role":"ROLE_AGENT","messageId":"2","parts":[{"data":{"n":1}}]}]}]}}
+{"id":"t","status":{"state":"TASK_STATE_COMPLETED"}}
+{"statusUpdate":{"taskId":"t","status":{"state":"TASK_STATE_UNSPECIFIED"}}}
+`
+)
+
+func TestBothVersionsOfA2AGiveTheSameTask(t *testing.T) {
+	for _, text := range []string{oldA2A, newA2A} {
+		e := start(t)
+		_, found := load(t, e, text, importer.Reading{})
+		got := task(t, e, "t")
+		equal(t, fmt.Sprint(found, got.Machine, got.Metadata), "7 t unknown_statea2amap[context_id:c]")
+		equal(t, tell(t, got.History, got.Messages, got.Artifacts), `7000 input-required []
+0 completed []
+0 user [{"type":"file","media_type":"image/png","name":"a","content":"/+8="}]
+7000 agent [{"type":"data","data":{"n":1},"media_type":"application/json"}]
+0 r [{"type":"text","text":"la"}]
+0 r [{"type":"text","text":"la"}]`)
+	}
+}
+
+func TestACredentialInAFilesContentIsStoredNowhere(t *testing.T) {
+	const encoded = "Z2hwX2FhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYQ==" // Of a made-up token.
+	e := start(t)
+	counts, _ := load(t, e, edit(t, oldA2A, "/+8=", encoded), importer.Reading{})
+	if m := task(t, e, "t").Messages[0]; counts.Masked != 1 || bytes.Contains(m.Source, []byte(encoded)) || string(m.Parts[0].Content) != "[masked:github-token]" {
+		t.Errorf("got %+v and %+v", counts, m)
+	}
+}
+
+func pack(t *testing.T, text string, packer func(io.Writer) io.WriteCloser) string {
+	t.Helper()
+	var b bytes.Buffer
+	w := packer(&b)
+	_, err := io.WriteString(w, text)
+	must(t, errors.Join(err, w.Close()))
+	return b.String()
+}
+
+func gzipper(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }
+
+// savings returns a file as other programs would save it.
+func savings(t *testing.T, text string) map[string]string {
+	t.Helper()
+	var pretty, joined bytes.Buffer
+	for dec := jsontext.NewDecoder(strings.NewReader(text)); dec.PeekKind() != 0; {
+		v, err := dec.ReadValue()
+		must(t, err)
+		v = v.Clone()
+		must(t, v.Compact())
+		joined.Write(v)
+		must(t, v.Indent())
+		pretty.Write(append(v, '\n'))
+	}
+	wide, err := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
+	must(t, err)
+	return map[string]string{
+		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"), "UTF-16": string(wide), "pretty": pretty.String(), "joined": joined.String(),
+		"gzip": pack(t, string(wide), gzipper),
+		"zstd": pack(t, text, func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z }),
+	}
+}
+
+func TestEveryFormatIsTheSameHoweverItIsSaved(t *testing.T) {
+	for _, text := range []string{leanStore, issues, oldA2A, strings.Join(mailbox("gate", "review", "landed"), ""), `{"task_id":1,"status":"working","ts":1767312000123}`} {
+		e := start(t)
+		want, _ := load(t, e, text, importer.Reading{})
+		head, err := e.Log().Head(t.Context())
+		must(t, err)
+		for how, saved := range savings(t, text) {
+			if got, _ := load(t, start(t), saved, importer.Reading{}); got != want {
+				t.Errorf("%s gives %+v, want %+v", how, got, want)
+			}
+			again, _ := load(t, e, saved, importer.Reading{})
+			if after, _ := e.Log().Head(t.Context()); after != head || again.Duplicates != want.Read {
+				t.Errorf("%s adds %+v to %s", how, again, want.Format)
+			}
+		}
+	}
+}
+
+func TestCompressedDataThatStopsShortIsReported(t *testing.T) {
+	packed := pack(t, oldA2A, gzipper)
+	if _, found := load(t, start(t), packed[:len(packed)-4], importer.Reading{}); !strings.HasSuffix(found, "0 cut_short") {
+		t.Errorf("got %s", found)
+	}
+}
+
+func TestWhatIsAmbiguousNamesTheFlagAndImportsNothing(t *testing.T) {
+	e := start(t)
+	for _, c := range []struct {
+		text, flag string
+		how        importer.Reading
+	}{
+		{text: issues + oldA2A, flag: "--format beads or a2a or events"},
+		{text: `{"id":1,"task_id":2,"state":"working"}`, flag: "--id-field"},
+		{text: `{"id":1,"status":"ok","event":"working"}`, flag: "--state-field"},
+		{text: `{"id":1,"state":"working","ts":1,"timestamp":2}`, flag: "--time-field"},
+		{text: "id,state\n1,working\n", flag: "give JSONL"},
+		{text: issues, flag: "correct --format", how: importer.Reading{Format: "m1nd"}},
+		{text: issues, flag: "--format events", how: importer.Reading{Format: "beads", IDField: "title"}},
+		{text: oldA2A, flag: "--map", how: importer.Reading{Map: map[string]string{"a": "working"}}},
+		{text: issues, flag: "events or lean-ctx", how: importer.Reading{Format: "jira"}},
+	} {
+		_, err := importer.Import(t.Context(), e, strings.NewReader(c.text), importer.Options{Reading: c.how})
+		if head, _ := e.Log().Head(t.Context()); !errors.Is(err, engine.InvalidArgument) || !strings.Contains(err.Error(), c.flag) || head.Seq != 1 {
+			t.Errorf("want %s: got %v at seq %d", c.flag, err, head.Seq)
+		}
+	}
+}

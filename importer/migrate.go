@@ -1,0 +1,226 @@
+package importer
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/input"
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// Migration says what to move where.
+type Migration struct {
+	Source, Dest string
+	Options
+	// AcceptFindings lets through a source that has findings, or text that is
+	// masked. The receipt lists them.
+	AcceptFindings bool
+	// Engine is how the new journal is opened.
+	Engine engine.Options
+	// Progress, if not nil, hears how far each stage has come.
+	Progress func(stage string, done, total uint64)
+}
+
+// Migrate makes the journal Dest from the file Source, which it only reads, and
+// leaves a receipt beside Dest. If that was done before, it changes nothing, and
+// returns the receipt with again set.
+//
+// The journal is built under another name, verified, and compared with the
+// source. Then the receipt is written, and last the journal gets its name. So
+// after a crash there is either a whole migration, or no Dest, and then both
+// Migrate and [Rollback] clear away what is left.
+func Migrate(ctx context.Context, m Migration) (r Receipt, again bool, err error) {
+	s, err := newSite(m.Dest, m.Engine)
+	if err != nil {
+		return r, false, err
+	} else if m.Source, err = resolve(m.Source); err != nil {
+		return r, false, err
+	} else if strings.HasPrefix(m.Source, s.staging) {
+		return r, false, invalid("%s has a name that the migration needs for its own files; rename it", m.Source)
+	}
+	sum, err := s.digestSource(m.Source, nil)
+	if err != nil {
+		return r, false, err
+	}
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return r, false, err
+	}
+	defer unlock()
+	r = Receipt{Schema: receiptSchema, Path: s.receipt, Source: m.Source, SourceSHA256: sum, Dest: s.dest, Reading: m.Reading}
+	if earlier, done, err := s.findEarlier(ctx, &r); done || err != nil {
+		return earlier, done, err
+	}
+	if err := s.clear(true); err != nil {
+		return r, false, err
+	}
+	if err = m.build(ctx, s, &r); err == nil {
+		err = s.publish(&r)
+	}
+	if unpublished, _ := s.exists(s.staging); err != nil && unpublished {
+		err = errors.Join(err, s.clear(r.Checksum != journal.Hash{}))
+	}
+	return r, false, err
+}
+
+// findEarlier refuses whatever is in the way, unless it is this very migration.
+func (s *site) findEarlier(ctx context.Context, want *Receipt) (r Receipt, done bool, err error) {
+	hasDest, err := s.exists(s.dest)
+	if err != nil {
+		return r, false, err
+	}
+	conflict := func(format string, args ...any) (Receipt, bool, error) {
+		return Receipt{}, false, refuse(engine.MigrationConflict, format+". Nothing was changed; choose another DEST, or move that away", args...)
+	}
+	switch r, err = s.readReceipt(); {
+	case errors.Is(err, fs.ErrNotExist) && hasDest:
+		return conflict("%s exists, and has no receipt of a migration", s.dest)
+	case errors.Is(err, fs.ErrNotExist):
+		return Receipt{}, false, nil
+	case errors.Is(err, engine.RollbackRefused):
+		return conflict("%s is in the way, and is not a receipt as a migration to there writes it", s.receipt)
+	case err != nil:
+		return r, false, err
+	case r.Source != want.Source || r.SourceSHA256 != want.SourceSHA256:
+		return conflict("%s is the receipt of another source: %s, with SHA-256 %s", s.receipt, r.Source, r.SourceSHA256)
+	case !hasDest:
+		return Receipt{}, false, nil
+	case !r.Reading.same(want.Reading, r.Counts.Format):
+		return conflict("%s was migrated from this source with other flags, which %s lists", s.dest, s.receipt)
+	}
+	if _, err := s.checkJournal(ctx, &r); errors.Is(err, errOtherJournal) {
+		return conflict("%s is not the journal that its receipt names", s.dest)
+	} else if err != nil {
+		return r, false, err
+	}
+	return r, true, s.fs.SyncDir(s.parent) // Whoever published it may have died before this.
+}
+
+func (m *Migration) report(stage string) func(done, total uint64) {
+	return func(done, total uint64) {
+		if m.Progress != nil {
+			m.Progress(stage, done, total)
+		}
+	}
+}
+
+// build makes the journal in the staging directory, and completes the receipt.
+func (m *Migration) build(ctx context.Context, s *site, r *Receipt) error {
+	e, err := engine.Create(ctx, s.staging, m.Engine)
+	if err != nil {
+		return err
+	}
+	defer e.Close()
+	altered, err := m.fill(ctx, s, e, r)
+	if err != nil {
+		return err
+	}
+	if err := m.reread(s, r, "comparing", func(text io.Reader) error { return compare(ctx, e, text, m.Reading, altered) }); err != nil {
+		return err
+	}
+	// The last record vouches for the receipt, and tells a reviewer where the rest came from.
+	r.Journal, r.Time = e.Log().ID(), s.now()
+	note := engine.ImportEvent{Text: fmt.Sprintf("migrated from %s, with SHA-256 %s", r.Source, r.SourceSHA256)}
+	if _, err := e.Do(ctx, engine.Request{Command: note, Key: r.key()}); err != nil {
+		return err
+	} else if err := e.Close(); err != nil {
+		return err
+	}
+	report, err := engine.Verify(ctx, s.staging, m.Engine, m.report("verifying"))
+	if err != nil {
+		return err
+	} else if !report.OK {
+		return refuse(report.Problems[0].Code, "the new journal fails verification, and was not published: %s", report.Problems[0].Message)
+	}
+	r.Head = report.Head
+	r.FilesSHA256, err = s.digestJournal(s.staging)
+	return err
+}
+
+// fill imports the source, which is also its check. It returns the tasks whose text was masked.
+func (m *Migration) fill(ctx context.Context, s *site, e *engine.Engine, r *Receipt) (altered map[string]bool, err error) {
+	altered = map[string]bool{}
+	found := func(f Finding) {
+		if r.Findings = append(r.Findings, f); m.Found != nil {
+			m.Found(f)
+		}
+	}
+	out := sink{journal: e, found: found, masked: func(ev *event, kinds []string) {
+		altered[ev.Task] = true
+		found(Finding{ev.Line, ev.Task, engine.Flaw{Rule: "masked", Detail: "the journal masks what looks like a credential: " + strings.Join(kinds, ", ")}})
+	}}
+	err = m.reread(s, r, "importing", func(text io.Reader) (err error) {
+		r.Counts, err = out.fill(ctx, text, m.Options)
+		return err
+	})
+	if errors.Is(err, engine.TooLarge) && len(r.Findings) > 0 {
+		return nil, refuse(engine.TooLarge, "a record of %s is over the limit of %d MiB, and would be lost. Nothing was created; shorten it", r.Source, maxRecordBytes>>20)
+	} else if err == nil && len(r.Findings) > 0 && !m.AcceptFindings {
+		return nil, refuse(engine.SourceFlawed, "%s has %d finding(s), starting with %v. Nothing was created; see them all with import --dry-run, and mend the source or give --accept-findings",
+			r.Source, len(r.Findings), r.Findings[0])
+	}
+	return altered, err
+}
+
+// reread passes the source to read, and makes sure that it was the receipt's.
+func (m *Migration) reread(s *site, r *Receipt, stage string, read func(io.Reader) error) error {
+	sum, err := s.digestSource(m.Source, func(text io.Reader, size int64) error {
+		return read(&input.Meter{Reader: text, Total: uint64(size), Report: m.report(stage)})
+	})
+	if sum != (journal.Hash{}) && sum != r.SourceSHA256 {
+		return refuse(engine.MigrationConflict, "%s changed while it was read. Nothing was created; stop what writes to it, and migrate again", m.Source)
+	}
+	return err
+}
+
+// digestSource lets read, which may be nil, see the bytes that it hashes.
+func (s *site) digestSource(name string, read func(r io.Reader, size int64) error) (sum journal.Hash, err error) {
+	f, err := s.fs.Open(name, vfs.Read)
+	if errors.Is(err, fs.ErrNotExist) {
+		return sum, invalid("there is no file %s; check the path", name)
+	} else if errors.Is(err, vfs.ErrIrregular) {
+		return sum, invalid("%s is a symlink, or not a regular file; name the store's own file", name)
+	} else if err != nil {
+		return sum, err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return sum, err
+	}
+	h := sha256.New()
+	text := io.TeeReader(io.NewSectionReader(f, 0, size), h)
+	if read != nil {
+		err = read(text, size)
+	}
+	if _, failure := io.Copy(io.Discard, text); failure != nil {
+		return sum, failure
+	}
+	return journal.Hash(h.Sum(nil)), err
+}
+
+func (s *site) publish(r *Receipt) error {
+	for _, name := range []string{s.dest, s.receipt} { // Others have had time to put something there.
+		if taken, err := s.exists(name); err != nil {
+			return err
+		} else if taken {
+			return refuse(engine.MigrationConflict, "%s appeared during the migration, and was left alone; choose another DEST, or move that away", name)
+		}
+	}
+	r.Checksum = r.checksum()
+	if err := vfs.Publish(s.fs, s.receipt, s.draftName, vfs.Bytes(r.text())); err != nil {
+		return err
+	}
+	// A directory's rename replaces neither a file nor a directory with anything in it.
+	if err := s.fs.Rename(s.staging, s.dest); err != nil {
+		return err
+	}
+	return s.fs.SyncDir(s.parent)
+}

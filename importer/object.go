@@ -1,0 +1,106 @@
+package importer
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+// object is a JSON object of the source, whose members are valid JSON. A nil
+// one has no members, and a member that is null counts as absent.
+type object map[string]jsontext.Value
+
+func objectOf(v jsontext.Value) (o object) {
+	if v.Kind() == '{' {
+		_ = json.Unmarshal(v, &o) // Its record has been parsed.
+	}
+	return o
+}
+
+func (o object) object(name string) object { return objectOf(o[name]) }
+
+func present(v jsontext.Value) bool { return v != nil && v.Kind() != 'n' }
+
+func (o object) has(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !present(o[name]) })
+}
+
+// list reports false for a member that is present and no array.
+func (o object) list(name string) (list []jsontext.Value, ok bool) {
+	ok = !o.has(name) || json.Unmarshal(o[name], &list) == nil
+	return list, ok
+}
+
+// at returns the value at a dotted path, or nil. A key that itself holds dots is found too.
+func (o object) at(path string) jsontext.Value {
+	if v, ok := o[path]; ok {
+		return v
+	}
+	for i, c := range path {
+		if c == '.' && o[path[:i]].Kind() == '{' {
+			return o.object(path[:i]).at(path[i+1:])
+		}
+	}
+	return nil
+}
+
+// text returns the string, number or boolean at a dotted path, or "".
+func (o object) text(path string) string {
+	if v := o.at(path); v.Kind() != '{' && v.Kind() != '[' {
+		return plain(v)
+	}
+	return ""
+}
+
+// plain returns a string's text, nothing for null, and all else as compact JSON.
+func plain(v jsontext.Value) string {
+	var text []byte
+	if v.Kind() == '"' {
+		text, _ = jsontext.AppendUnquote(nil, v)
+	} else if present(v) {
+		text = compact(v)
+	}
+	return string(text)
+}
+
+func (o object) without(names ...string) object {
+	rest := maps.Clone(o)
+	for _, name := range names {
+		delete(rest, name)
+	}
+	return rest
+}
+
+// encode is for values made of parsed JSON, which cannot fail.
+func encode[T object | []jsontext.Value](value T) []byte {
+	text, _ := json.Marshal(value, json.Deterministic(true))
+	return text
+}
+
+// metadata adds the members that have no place of their own to a task's metadata.
+// Any that it cannot hold, or has already, are still in the stored source record.
+func (o object) metadata(metadata map[string]string, except ...string) map[string]string {
+	if metadata == nil {
+		metadata = map[string]string{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		if _, taken := metadata[name]; taken || slices.Contains(except, name) || !isName(name) || len(metadata) == engine.MaxEntries {
+			continue
+		}
+		if text := plain(o[name]); present(o[name]) && len(text) <= engine.MaxTextBytes {
+			metadata[name] = text
+		}
+	}
+	return metadata
+}
+
+func isName(s string) bool {
+	return s != "" && len(s) <= engine.MaxNameBytes && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}

@@ -1,0 +1,174 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// site is the place of one migration. Its names are all in one directory, and its
+// lock guards them:
+//
+//	NAME                     the journal
+//	NAME.migration.json      the receipt
+//	.NAME.migrating          the journal while it is built or removed
+//	.NAME.migrating.receipt  the receipt while it is written
+//	.NAME.migrating.lock
+type site struct {
+	fs                             vfs.FS
+	opts                           engine.Options
+	parent, dest, receipt, staging string
+	draftName                      string
+}
+
+// resolve gives a path one spelling, without following its last element.
+func resolve(path string) (string, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(abs)); err == nil { // A missing one is reported when it is used.
+		abs = filepath.Join(dir, filepath.Base(abs))
+	}
+	if !utf8.ValidString(abs) {
+		return "", invalid("the path %q is not valid UTF-8, so a receipt cannot name it; rename it", abs)
+	}
+	return abs, nil
+}
+
+func newSite(dest string, opts engine.Options) (*site, error) {
+	dest, err := resolve(dest)
+	parent, hidden := filepath.Dir(dest), "."+filepath.Base(dest)+".migrating"
+	return &site{opts.Rig.Resolve().FS, opts, parent, dest, dest + receiptSuffix, filepath.Join(parent, hidden), hidden + ".receipt"}, err
+}
+
+func (s *site) now() time.Time {
+	if s.opts.Clock == nil {
+		return time.Now().UTC()
+	}
+	return s.opts.Clock().UTC()
+}
+
+func (s *site) journalOptions() journal.Options { return journal.Options{Rig: s.opts.Rig} }
+
+// exists sees a symlink, and not what it leads to.
+func (s *site) exists(name string) (bool, error) {
+	_, err := vfs.Size(s.fs, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil && !errors.Is(err, vfs.ErrIrregular) {
+		return false, err
+	}
+	return true, nil
+}
+
+// lock excludes other migrations and rollbacks of the site. Its holder removes the
+// file, so that none is left, and whoever has waited for that file starts again.
+func (s *site) lock(ctx context.Context) (unlock func(), err error) {
+	name, wait := s.staging+".lock", cmp.Or(s.opts.LockTimeout, 30*time.Second)
+	for deadline := time.Now().Add(wait); ; {
+		f, err := s.fs.Open(name, vfs.Ensure)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, invalid("there is no directory %s; check the path, or create it", s.parent)
+		} else if err != nil {
+			return nil, err
+		}
+		release, err := s.acquire(ctx, name, time.Until(deadline))
+		if err == nil && !vfs.Replaced(f) {
+			return func() { _, _ = f.Close(), s.fs.Remove(name); release() }, nil
+		}
+		switch _ = f.Close(); {
+		case err == nil:
+			release()
+		case errors.Is(err, vfs.ErrBusy):
+			return nil, refuse(engine.LockTimeout, "another migration or rollback of %s is still at work after %v; let it finish, and try again", s.dest, wait)
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		}
+	}
+}
+
+func (s *site) acquire(ctx context.Context, name string, wait time.Duration) (release func(), err error) {
+	lock, err := s.fs.OpenLock(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock.Acquire(ctx, wait); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return func() { lock.Release(); lock.Close() }, nil
+}
+
+// clear removes what an unfinished migration or rollback has left. The receipt goes
+// last, since it is what lets a rollback go on.
+func (s *site) clear(withReceipt bool) error {
+	err := errors.Join(s.removeAll(s.staging), s.removeAll(filepath.Join(s.parent, s.draftName)))
+	if err == nil {
+		err = s.fs.SyncDir(s.parent)
+	}
+	if err != nil || !withReceipt {
+		return err
+	}
+	if err := s.fs.Remove(s.receipt); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.fs.SyncDir(s.parent)
+}
+
+// removeAll follows no symlink.
+func (s *site) removeAll(name string) error {
+	inside, err := s.fs.List(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil && !errors.Is(err, vfs.ErrIrregular) {
+		return err
+	}
+	for _, entry := range inside {
+		if err := s.removeAll(filepath.Join(name, entry)); err != nil {
+			return err
+		}
+	}
+	return s.fs.Remove(name)
+}
+
+// digestJournal covers the name and content of every file that holds anything
+// which could be missed.
+func (s *site) digestJournal(dir string) (journal.Hash, error) {
+	all := sha256.New()
+	var walk func(name string) error
+	walk = func(name string) error {
+		if name == "snapshots" || name == "lock" || strings.HasSuffix(name, ".lock") && filepath.Dir(name) == "." {
+			return nil
+		}
+		inside, err := s.fs.List(filepath.Join(dir, name))
+		if errors.Is(err, vfs.ErrIrregular) {
+			h := sha256.New()
+			if err = vfs.Content(s.fs, filepath.Join(dir, name))(h); errors.Is(err, vfs.ErrIrregular) {
+				err = nil // Its name is enough to show a change.
+			}
+			fmt.Fprintf(all, "%x %q\n", h.Sum(nil), filepath.ToSlash(name))
+		}
+		slices.Sort(inside)
+		for i := 0; i < len(inside) && err == nil; i++ {
+			err = walk(filepath.Join(name, inside[i]))
+		}
+		return err
+	}
+	err := walk(".")
+	return journal.Hash(all.Sum(nil)), err
+}

@@ -1,0 +1,59 @@
+package importer
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+
+	"github.com/go-json-experiment/json"
+)
+
+// spool keeps records in a temporary file, to be read in another order.
+type spool struct {
+	file *os.File
+	w    *bufio.Writer
+	size int64
+}
+
+// spooled is where a record is.
+type spooled struct {
+	offset                 int64
+	size, line, occurrence int32
+}
+
+func newSpool() (*spool, error) {
+	f, err := os.CreateTemp("", "taskjournal-import-")
+	if err != nil {
+		return nil, spoolError(err)
+	}
+	_ = os.Remove(f.Name()) // So that a crash leaves no text behind. Windows refuses, and close tries again.
+	return &spool{file: f, w: bufio.NewWriterSize(f, 64<<10)}, nil
+}
+
+func spoolError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the records cannot be kept in a temporary file (%w); set TMPDIR to a directory with room for them", err)
+}
+
+func (s *spool) add(rec record) (spooled, error) {
+	at := spooled{s.size, int32(len(rec.source)), int32(rec.line), int32(rec.occurrence)}
+	n, err := s.w.Write(rec.source)
+	s.size += int64(n)
+	return at, spoolError(err)
+}
+
+func (s *spool) read(at spooled) (record, error) {
+	rec := record{source: make([]byte, at.size), line: int(at.line), occurrence: int(at.occurrence)}
+	err := s.w.Flush()
+	if err == nil {
+		_, err = s.file.ReadAt(rec.source, at.offset)
+	}
+	if err == nil {
+		rec.digest, err = digestOf(canonical(rec.source)), json.Unmarshal(rec.source, &rec.object)
+	}
+	return rec, spoolError(err)
+}
+
+func (s *spool) close() { _, _ = s.file.Close(), os.Remove(s.file.Name()) }

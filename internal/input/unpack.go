@@ -1,0 +1,72 @@
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// maxWindow is what zstd itself decodes without being asked for more memory.
+const maxWindow = 128 << 20
+
+// Unpacked is a file's content, decompressed if it is gzip or zstd. Compressed
+// data that stops short reads as a file that does.
+type Unpacked struct {
+	r        io.Reader
+	kind     string // of compression
+	cutShort bool
+	close    func()
+}
+
+// Unpack tells the compression by the first bytes, and not by a file's name.
+func Unpack(r io.Reader) (u *Unpacked, err error) {
+	b := bufio.NewReader(r)
+	magic, err := b.Peek(4)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	switch u = (&Unpacked{r: b, close: func() {}}); {
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		u.kind = "gzip"
+		if u.r, err = gzip.NewReader(b); err != nil {
+			return nil, u.damaged(err)
+		}
+	case string(magic) == "\x28\xb5\x2f\xfd" || len(magic) == 4 && magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18": // A frame, or a skippable one.
+		z, err := zstd.NewReader(b, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		if err != nil {
+			return nil, err
+		}
+		u.r, u.kind, u.close = z, "zstd", z.Close
+	}
+	return u, nil
+}
+
+// ErrPacking occurs when compressed data cannot be read.
+var ErrPacking = errors.New("the compressed data cannot be read")
+
+func (u *Unpacked) damaged(err error) error {
+	return fmt.Errorf("%w (%w); test the file with %s -t, or unpack it first", ErrPacking, err, u.kind)
+}
+
+func (u *Unpacked) Read(p []byte) (int, error) {
+	n, err := u.r.Read(p)
+	switch {
+	case u.kind == "" || err == nil || errors.Is(err, io.EOF):
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		u.cutShort, err = true, io.EOF
+	default:
+		err = u.damaged(err)
+	}
+	return n, err
+}
+
+// CutShort reports whether compressed data, now read, lacked its end.
+func (u *Unpacked) CutShort() bool { return u.cutShort }
+
+// Close releases the decoder.
+func (u *Unpacked) Close() { u.close() }
