@@ -20,18 +20,16 @@ func (b *bench) measureImports() error {
 	for _, source := range []foreignFile{{"import", 4, eventLine}, {"beads", 1, issueLine}} {
 		b.say("import: %s", source.name)
 		peer, seconds, peaks := "of "+number(float64(b.tenth()))+" lines", samples{}, samples{"limit": {256}}
-		for range min(b.rounds, 3) {
-			for name, lines := range map[string]int{ours: b.main(), peer: b.tenth()} {
-				a, err := b.timeImport(source, lines)
-				if err != nil {
-					return err
-				}
-				if seconds.add(name, float64(a.Nanos)/1e9); name == ours {
-					peaks.add(ours, float64(a.Count)/(1<<20))
-				}
+		// The large file takes minutes, so it runs once, among the runs of the small one.
+		for _, name := range []string{peer, ours, peer, peer} {
+			a, err := b.timeImport(source, map[string]int{ours: b.main(), peer: b.tenth()}[name])
+			if err != nil {
+				return err
+			}
+			if seconds.add(name, float64(a.Nanos)/1e9); name == ours {
+				peaks.add(ours, float64(a.Count)/(1<<20))
 			}
 		}
-		peaks["each"], peaks[ours] = peaks[ours], []float64{quantile(peaks[ours], 1)}
 		figures = append(figures, compare(source.name, "s", seconds, peer, lower, 12), compare(source.name+" memory", "MiB", peaks, "limit", lower, 1))
 	}
 	b.addRow(figures[0], figures[1:]...)

@@ -79,7 +79,7 @@ func resemblesA2A(o object) bool {
 // a2aState returns "" for a state that is unknown. a2a-go would take any such, and
 // every spelling of version 0.3, for unspecified.
 func a2aState(o object) string {
-	state, _ := statemachine.A2A().Lookup(strings.TrimPrefix(o.text("status.state"), "TASK_STATE_"))
+	state, _ := statemachine.A2A().Lookup(strings.TrimPrefix(o.word("status.state"), "TASK_STATE_"))
 	return state
 }
 

@@ -56,9 +56,10 @@ func convertBeads(c *conversion) (err error) {
 			b.first[digestOf([]byte(rec.text("id"))).short()] = int32(len(b.issues))
 		}
 		at, err := b.spool.add(rec)
-		b.issues = append(b.issues, bead{spooled: at, deleted: rec.text("status") == tombstone})
+		b.issues = append(b.issues, bead{spooled: at, deleted: statemachine.Fold(rec.word("status")) == tombstone})
 		return err
 	})
+	c.seen = nil // Each record has its number by now, and the table is large.
 	for i := 0; i < len(b.issues) && err == nil; i++ {
 		err = b.sendFrom(int32(i))
 	}
@@ -125,7 +126,7 @@ func (b *beads) event(rec record) *event {
 		Metadata: o.metadata(nil, "id", "description", "priority", "assignee", "created_by", "created_at", "updated_at", "dependencies"),
 		Needs:    blockers(ev, ev.list(o, "dependencies")),
 	}
-	status := cmp.Or(ev.name(o, "status"), "open") // beads leaves its default out.
+	status := cmp.Or(strings.TrimSpace(ev.name(o, "status")), "open") // beads leaves its default out.
 	ev.Kind, ev.Text, ev.Occurred = engine.ImportStatus, status, ev.time(o, "updated_at")
 	if ev.State = cmp.Or(b.Map[status], beadStates[statemachine.Fold(status)]); ev.State == "" {
 		ev.State = statemachine.InputRequired
@@ -151,7 +152,7 @@ func blockers(ev *event, dependencies []jsontext.Value) (ids []string) {
 	for i, entry := range dependencies {
 		dep := objectOf(entry)
 		id := cmp.Or(dep.text("depends_on_id"), dep.text("id")) // The second is how bd show lists them.
-		switch kind := cmp.Or(dep.text("type"), dep.text("dependency_type")); {
+		switch kind := strings.ToLower(cmp.Or(dep.word("type"), dep.word("dependency_type"))); {
 		case kind == "" || kind == "blocks" && !isName(id):
 			ev.flaw("missing_dependency", "dependency %d lacks a type or an id, and so blocks nothing", i+1)
 		case kind == "blocks":

@@ -29,6 +29,7 @@ type conversion struct {
 	isStore bool
 	sample  []record // the first records, until they are converted
 	seen    tally
+	last    digest // of the latest record
 	warned  []string
 	tooLong int // the first line that was
 }
@@ -41,7 +42,7 @@ func convert(r io.Reader, opts Options, out receiver) (Format, error) {
 	}
 	defer text.Close()
 	c := &conversion{Options: opts, out: out, values: input.NewValues(text, maxRecordBytes), seen: tally{}}
-	if c.isStore = (c.Format == "" || c.Format == LeanCtx) && opensStore(c.values.Ahead()); c.isStore {
+	if c.isStore = (c.Format == "" || c.Format == LeanCtx) && opensStore(c.values.Ahead(), c.Format == LeanCtx); c.isStore {
 		c.values.Unwrap(storeLists...)
 	}
 	if err := c.readSample(); err != nil {
@@ -56,7 +57,7 @@ func convert(r io.Reader, opts Options, out receiver) (Format, error) {
 		return f.name, asInvalid(err)
 	}
 	if c.values.Unclosed() || text.CutShort() {
-		ev := &event{key: keyOf(1, []byte("cut_short"), c.seen.summary())}
+		ev := &event{key: keyOf(1, []byte("cut_short"), c.last[:])}
 		ev.flaw("cut_short", "the file ends too soon, so records may be missing after the last one")
 		err = out.receive([]*event{ev}, false)
 	}
@@ -109,7 +110,7 @@ func (c *conversion) each(visit func(record) error) error {
 		} else if err != nil {
 			return err
 		}
-		if rec.occurrence = c.seen.add(rec.digest); rec.flaw.Rule == "" {
+		if rec.occurrence, c.last = c.seen.add(rec.digest), rec.digest; rec.flaw.Rule == "" {
 			err = visit(rec)
 		} else {
 			ev := rec.event()

@@ -78,8 +78,9 @@ var storeLists = []string{"tasks", "idempotency"}
 
 // opensStore reports whether text starts with the one large object of a lean-ctx
 // store. An A2A list has tasks too, and an event may.
-func opensStore(text []byte) bool {
-	mark := regexp.MustCompile(`^/(tasks/0/(from_agent|to_agent|history/0/from)|idempotency/0/task_id)$`)
+func opensStore(text []byte, named bool) bool {
+	text = text[max(bytes.IndexByte(text, '{'), 0):] // A stray line may come first.
+	mark := regexp.MustCompile(`^/(tasks/0/(from_agent|to_agent|history/0/from|artifact_refs)|idempotency/0/task_id)$`)
 	var members []string
 	for dec := jsontext.NewDecoder(bytes.NewBuffer(text)); ; {
 		token, err := dec.ReadToken()
@@ -88,7 +89,7 @@ func opensStore(text []byte) bool {
 			return false
 		case dec.StackDepth() == 0:
 			return slices.Equal(slices.DeleteFunc(members, func(m string) bool { return m == "/idempotency" }), []string{"/tasks", "/updated_at"})
-		case mark.MatchString(at):
+		case mark.MatchString(at) || named && at == "/tasks":
 			return true
 		case dec.StackDepth() == 1 && token.Kind() == '"' && !slices.Contains(members, at):
 			members = append(members, at)

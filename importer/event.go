@@ -149,12 +149,3 @@ func (t tally) add(d digest) int {
 	t[d.short()]++
 	return int(t[d.short()])
 }
-
-// summary tells one file's records from another's.
-func (t tally) summary() []byte {
-	var sum uint64
-	for short, n := range t {
-		sum += short * uint64(n)
-	}
-	return binary.BigEndian.AppendUint64(nil, sum)
-}

@@ -86,7 +86,7 @@ func convertEvents(c *conversion) error {
 		if ev.actor, ev.Occurred = ev.name(rec.object, c.ActorField), ev.time(rec.object, c.TimeField); !ev.identify(rec.object, c.IDField) {
 			return c.send(ev)
 		}
-		ev.Text = ev.prose(rec.object, c.StateField)
+		ev.Text = strings.TrimSpace(ev.prose(rec.object, c.StateField))
 		ev.State = cmp.Or(c.Map[ev.Text], ev.Text)
 		o := &ev.Origin
 		o.To, o.Machine, o.Description = c.To, c.Machine, ev.prose(rec.object, "description", "title")

@@ -51,7 +51,7 @@ func TestM1ndLettersMustLinkAndOnlyArchivingHasAnOrder(t *testing.T) {
 const issues = `{"id":"ship","title":"Ship","status":"open","priority":0,"dependencies":[{"depends_on_id":"test","type":"blocks"},{"depends_on_id":"held","type":"parent-child"}]}
 {"id":"test","title":"Test","description":"Run it all","status":"open","priority":1,"dependencies":[{"depends_on_id":7,"type":"blocks"},{"depends_on_id":"done","type":"blocks"}]}
 {"id":"done","title":"Plan","status":"closed","priority":2,"labels":["a"],"created_at":"2026-01-01 10:00:00+01:00","updated_at":1767312000}
-{"id":7,"title":"Build","status":"open","priority":3,"dependencies":[{"depends_on_id":"nowhere","type":"blocks"}]}
+{"id":7.0,"title":"Build","status":" Open ","priority":3.0,"dependencies":[{"depends_on_id":"nowhere","type":"blocks"}]}
 {"id":"held","title":"Held","status":"pinned","priority":0}
 {"id":"busy","title":"Busy","status":"in_progress","priority":0}
 {"id":"theirs","title":"Theirs","status":"open","priority":0,"assignee":"eve"}

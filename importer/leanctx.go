@@ -118,7 +118,7 @@ func (t *leanTask) begin(o object, history []jsontext.Value, to string) []jsonte
 }
 
 func leanState(o object, field string) string {
-	state, _ := statemachine.Task().Lookup(o.text(field))
+	state, _ := statemachine.Task().Lookup(o.word(field))
 	return state
 }
 

@@ -111,8 +111,8 @@ func TestAStoreThatHasGrownAddsOnlyWhatIsNew(t *testing.T) {
 }
 
 func TestATornStoreGivesTheTasksBeforeTheTear(t *testing.T) {
-	c, found := load(t, start(t), `{"tasks": [`+leanTask+",\n "+leanTask[:200], importer.Reading{})
-	if equal(t, found, "13 malformed, 0 cut_short"); c.Tasks != 1 || c.Read != 2 {
+	c, found := load(t, start(t), "// saved by hand\n"+`{"tasks": [`+leanTask+",\n "+leanTask[:200], importer.Reading{})
+	if equal(t, found, "1 malformed, 14 malformed, 0 cut_short"); c.Tasks != 1 || c.Read != 3 {
 		t.Errorf("got %+v", c)
 	}
 }

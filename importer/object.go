@@ -53,11 +53,18 @@ func (o object) at(path string) jsontext.Value {
 
 // text returns the string, number or boolean at a dotted path, or "".
 func (o object) text(path string) string {
-	if v := o.at(path); v.Kind() != '{' && v.Kind() != '[' {
+	switch v := o.at(path); v.Kind() {
+	case '{', '[':
+		return ""
+	case '0': // Some languages write every number with a point.
+		return strings.TrimSuffix(string(v), ".0")
+	default:
 		return plain(v)
 	}
-	return ""
 }
+
+// word is text for a keyword, around which space means nothing.
+func (o object) word(path string) string { return strings.TrimSpace(o.text(path)) }
 
 // plain returns a string's text, nothing for null, and all else as compact JSON.
 func plain(v jsontext.Value) string {
