@@ -53,6 +53,9 @@ type RecordQuery struct {
 	Erasures bool
 	// Repairs adds those that were recorded after the first of the others.
 	Repairs bool
+	// AfterRev, with a Stream, leaves out the records up to that revision, and does
+	// not read them. If none is left, the code is NotFound.
+	AfterRev uint64
 
 	unaccounted bool // lets a record through that has lost its body with no erasure
 }
@@ -68,7 +71,9 @@ func (e *Engine) Records(ctx context.Context, q RecordQuery) ([]journal.Record, 
 	if err == nil {
 		err = g.add(ctx, stream)
 	}
-	if err == nil && len(g.records) == 0 {
+	if err == nil && len(g.records) == 0 && q.AfterRev > 0 {
+		err = refuse(NotFound, "the stream %q has no record after rev %d; give an earlier one", stream, q.AfterRev)
+	} else if err == nil && len(g.records) == 0 {
 		err = refuse(NotFound, "there is no record in the stream %q; check the name against task list, mission list or log", stream)
 	}
 	if err == nil {
@@ -103,6 +108,9 @@ func (g *gathering) add(ctx context.Context, stream string) error {
 		read = g.engine.log.Record
 	}
 	err = follow(ctx, read, stream, head.Seq, func(r journal.Record) bool {
+		if g.query.Stream != "" && r.Rev <= g.query.AfterRev {
+			return false
+		}
 		// Only a late result and a trace come after a claim's renewals.
 		if r.Type == projection.TypeClaimRenewed && projection.Reserved(stream) && !g.query.Renewals {
 			return false

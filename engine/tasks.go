@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"encoding/binary"
+	stdjson "encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -32,6 +33,10 @@ type CreateTask struct {
 	Priority    *int              `json:"priority,omitzero"` // 0 is the highest; default: 2
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	ExpectRev   *uint64           `json:"expect_rev,omitzero"`
+	// Extra, here and in MoveTask, AddMessage and AttachArtifact, is a JSON object of up
+	// to 1 MiB, for what another protocol says and a task has no field for. It is screened
+	// like any text and stored as the record's body.extra, which the engine never reads.
+	Extra stdjson.RawMessage `json:"extra,omitzero"`
 
 	// The rest are terms for the inbox, and so only for the machine "task".
 
@@ -121,9 +126,13 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	if c.Needs, c.Require = set(c.Needs), set(c.Require); c.Attempts == 1 {
 		c.Attempts = 0
 	}
+	extra, err := p.extra(&c.Extra)
+	if err != nil {
+		return nil, err
+	}
 	state := c.State
 	c.State = statemachine.Fold(state)
-	err := identify(p, "task.create", c)
+	err = identify(p, "task.create", c)
 	if err == nil && c.ID == "" {
 		c.ID, err = p.engine.newID()
 	}
@@ -141,6 +150,7 @@ func (c CreateTask) prepare(p *preparation) (step, error) {
 	} else {
 		w.body, err = json.Marshal(&taskBody{description, p.metadata(c.Metadata)}, deterministic)
 	}
+	w.body = withExtra(w.body, extra)
 	return w, err
 }
 
@@ -194,17 +204,19 @@ type MoveTask struct {
 	Run string `json:"run,omitzero"`
 	// ExpectRev, here and in the other commands, refuses the command with
 	// StaleRev unless the stream is at that revision.
-	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+	ExpectRev *uint64            `json:"expect_rev,omitzero"`
+	Extra     stdjson.RawMessage `json:"extra,omitzero"`
 }
 
 func (c MoveTask) prepare(p *preparation) (step, error) {
-	err := firstError(checkName("id", c.ID), checkName("state", c.State), checkOptionalName("run", c.Run), checkText("reason", c.Reason, MaxTextBytes))
+	extra, err := p.extra(&c.Extra)
+	err = firstError(checkName("id", c.ID), checkName("state", c.State), checkOptionalName("run", c.Run), checkText("reason", c.Reason, MaxTextBytes), err)
 	if err != nil {
 		return nil, err
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMoved, c.ExpectRev)
 	w.decide, w.state, w.byRun = decideMove, c.State, c.Run
-	w.body = p.reasonBody(p.text("reason", c.Reason))
+	w.body = withExtra(p.reasonBody(p.text("reason", c.Reason)), extra)
 	c.State = statemachine.Fold(c.State)
 	return w, identify(p, "task.move", c)
 }
@@ -232,11 +244,13 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 
 // AddMessage adds a message to a task, even one that has ended.
 type AddMessage struct {
-	ID        string  `json:"id"`
-	Role      string  `json:"role,omitzero"` // default: the actor
-	Text      string  `json:"text,omitzero"` // shorthand for a first part of text
-	Parts     []Part  `json:"parts,omitempty"`
-	ExpectRev *uint64 `json:"expect_rev,omitzero"`
+	ID        string             `json:"id"`
+	Role      string             `json:"role,omitzero"` // default: the actor
+	Text      string             `json:"text,omitzero"` // shorthand for a first part of text
+	Parts     []Part             `json:"parts,omitempty"`
+	Metadata  map[string]string  `json:"metadata,omitempty"`
+	ExpectRev *uint64            `json:"expect_rev,omitzero"`
+	Extra     stdjson.RawMessage `json:"extra,omitzero"`
 }
 
 // partsBody is the body of task.message and task.attached.
@@ -248,13 +262,14 @@ type partsBody struct {
 
 func (c AddMessage) prepare(p *preparation) (step, error) {
 	c.Role = cmp.Or(c.Role, p.actor)
-	if err := firstError(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes)); err != nil {
+	extra, err := p.extra(&c.Extra)
+	if err = firstError(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes), checkMetadata(c.Metadata), err); err != nil {
 		return nil, err
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMessage, c.ExpectRev)
 	w.data = p.roleData(c.Role)
-	if c.Text != "" && len(c.Parts) == 0 && p.identity == nil {
-		w.body = p.textBody(c.Text)
+	if c.Text != "" && len(c.Parts) == 0 && len(c.Metadata) == 0 && p.identity == nil {
+		w.body = withExtra(p.textBody(c.Text), extra)
 		return w, nil
 	}
 	if c.Text != "" {
@@ -265,26 +280,30 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 		return nil, err
 	}
 	c.Parts = p.canonicalParts(parts)
-	w.body, err = json.Marshal(&partsBody{Parts: p.parts(parts)})
+	w.body, err = json.Marshal(&partsBody{Parts: p.parts(parts), Metadata: p.metadata(c.Metadata)}, deterministic)
+	w.body = withExtra(w.body, extra)
 	return w, firstError(err, identify(p, "task.message", c))
 }
 
 // AttachArtifact adds a named result to a task, as parts inside its record.
 type AttachArtifact struct {
-	ID        string            `json:"id"`
-	Name      string            `json:"name"`
-	Parts     []Part            `json:"parts"`
-	Metadata  map[string]string `json:"metadata,omitempty"`
-	ExpectRev *uint64           `json:"expect_rev,omitzero"`
+	ID        string             `json:"id"`
+	Name      string             `json:"name"`
+	Parts     []Part             `json:"parts"`
+	Metadata  map[string]string  `json:"metadata,omitempty"`
+	ExpectRev *uint64            `json:"expect_rev,omitzero"`
+	Extra     stdjson.RawMessage `json:"extra,omitzero"`
 }
 
 func (c AttachArtifact) prepare(p *preparation) (step, error) {
 	parts, err := checkParts(c.Parts)
-	if err = firstError(checkName("id", c.ID), checkName("name", c.Name), err, checkMetadata(c.Metadata)); err != nil {
+	extra, extraErr := p.extra(&c.Extra)
+	if err = firstError(checkName("id", c.ID), checkName("name", c.Name), err, checkMetadata(c.Metadata), extraErr); err != nil {
 		return nil, err
 	}
 	c.Parts = p.canonicalParts(parts)
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskAttached, c.ExpectRev)
 	w.body, err = json.Marshal(&partsBody{p.text("name", c.Name), p.parts(parts), p.metadata(c.Metadata)}, deterministic)
+	w.body = withExtra(w.body, extra)
 	return w, firstError(err, identify(p, "task.attach", c))
 }
