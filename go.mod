@@ -3,6 +3,7 @@ module github.com/taskjournal/taskjournal
 go 1.26.0
 
 require (
+	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/cespare/xxhash/v2 v2.3.0
 	github.com/fsnotify/fsnotify v1.10.1
@@ -23,5 +24,6 @@ require (
 
 require (
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/tools v0.52.0 // indirect
 )
