@@ -68,8 +68,11 @@ func (in *importing) apply() error {
 	t, err := in.b.tx.Task(in.stream)
 	if errors.Is(err, projection.ErrNoTask) {
 		t, err = in.create()
-	} else if err == nil {
-		err = in.checkNeeds(t)
+	} else if err == nil && !t.Imported {
+		in.flaw(string(TaskExists), "the journal has a task of its own with this id, which was left as it is")
+		return nil
+	} else if err == nil && in.Kind == ImportStatus && !t.Terminal && t.Machine == statemachine.Task().Name() {
+		err = in.checkTerms(t)
 	}
 	if err != nil {
 		return err
@@ -115,7 +118,11 @@ func (in *importing) change(t *projection.Task) error {
 		}
 	}
 	if err != nil {
-		in.flaw(string(IllegalTransition), "%v", err)
+		var warning string
+		if s := t.Standing(in.b.now); s == projection.Ready || s == projection.Blocked || s == projection.BackingOff {
+			warning = fmt.Sprintf(". The task stays in the inbox of %q, and will be run unless you cancel it", t.To)
+		}
+		in.flaw(string(IllegalTransition), "%v%s", err, warning)
 		return nil
 	}
 	return store(in, projection.TypeTaskMoved, projection.TaskMoved{From: edge.From, To: edge.To, Role: edge.Role, Sourced: in.sourced()}, EventText{Reason: in.Reason})
@@ -166,15 +173,27 @@ func (in *importing) needs() ([]string, error) {
 	return in.b.followRetries(found)
 }
 
-// checkNeeds reports what an open task would have to wait for, and does not.
-// Needs are fixed at creation, which is what rules out cycles.
-func (in *importing) checkNeeds(t *projection.Task) error {
+// checkTerms reports where the source now differs from an open task. Its terms are
+// fixed at creation, which for needs is what rules out cycles.
+func (in *importing) checkTerms(t *projection.Task) error {
 	needs, err := in.needs()
-	for i := 0; i < len(needs) && err == nil; i++ {
-		var need *projection.Task
-		if need, err = in.b.tx.Task(projection.TaskStreams + needs[i]); err == nil && !t.Terminal && !need.Completed() && !slices.Contains(t.Terms().Needs, need.ID) {
-			in.flaw("late_dependency", "it depends on %q, but the task was created without that, and does not wait for it", need.ID)
+	var changed []string
+	if o := &in.Origin; o.To != "" && o.To != t.To {
+		changed = append(changed, fmt.Sprintf("is for %q", o.To))
+	}
+	if p := in.Origin.Priority; p != nil && *p != t.Priority {
+		changed = append(changed, fmt.Sprintf("has priority %d", *p))
+	}
+	for _, id := range set(slices.Concat(needs, t.Terms().Needs)) {
+		need, failure := in.b.tx.Task(projection.TaskStreams + id)
+		if err = cmp.Or(err, failure); err != nil {
+			return err
+		} else if now := slices.Contains(needs, id); !need.Completed() && now != slices.Contains(t.Terms().Needs, id) {
+			changed = append(changed, fmt.Sprintf(map[bool]string{true: "depends on %q", false: "no longer depends on %q"}[now], id))
 		}
+	}
+	if len(changed) > 0 {
+		in.flaw("changed_terms", "it now %s, but a task keeps the terms that it was created with; cancel it and create another, if that matters", strings.Join(changed, ", and "))
 	}
 	return err
 }

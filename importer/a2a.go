@@ -172,6 +172,7 @@ func (c *conversion) a2aSnapshot(ev *event, o object) []*event {
 	metadata, from := o.object("metadata"), &ev.Origin
 	ours := metadata.object("taskjournal") // As export writes it.
 	from.From, from.To = ev.name(ours, "from"), cmp.Or(ev.name(ours, "to"), from.To)
+	from.Priority = priority(ev, ours)
 	from.Description = cmp.Or(ev.prose(ours, "description"), ev.prose(metadata, "description", "title"))
 	from.Metadata = o.metadata(metadata.metadata(from.Metadata, "taskjournal"), "id", "contextId", "kind", "status", "history", "artifacts", "metadata")
 	history, artifacts := ev.list(o, "history"), ev.list(o, "artifacts")

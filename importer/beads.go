@@ -94,6 +94,9 @@ func (b *beads) sendFrom(start int32) error {
 			continue
 		}
 		ev.Origin.Needs = slices.DeleteFunc(ev.Origin.Needs, func(id string) bool { return b.cannotBlock(ev, id) })
+		if i, _ := b.find(ev.Task); ev.Task != "" && i != stack[top] {
+			ev.flaw("duplicate_id", "line %d has its id too, and the task has the text and the terms of that one", b.issues[i].line)
+		}
 		issue.visit = sent
 		if err := b.send(ev); err != nil {
 			return err

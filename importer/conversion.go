@@ -1,10 +1,12 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -24,14 +26,15 @@ type receiver interface {
 // conversion is one pass over a file.
 type conversion struct {
 	Options
-	out     receiver
-	values  *input.Values
-	isStore bool
-	sample  []record // the first records, until they are converted
-	seen    tally
-	last    digest // of the latest record
-	warned  []string
-	tooLong int // the first line that was
+	out      receiver
+	values   *input.Values
+	isStore  bool
+	isStream bool
+	sample   []record // the first records, until they are converted
+	seen     tally
+	last     digest // of the latest record
+	warned   []string
+	tooLong  int // the first line that was
 }
 
 // convert passes a file's events to out.
@@ -45,6 +48,7 @@ func convert(r io.Reader, opts Options, out receiver) (Format, error) {
 	if c.isStore = (c.Format == "" || c.Format == LeanCtx) && opensStore(c.values.Ahead(), c.Format == LeanCtx); c.isStore {
 		c.values.Unwrap(storeLists...)
 	}
+	c.isStream = regexp.MustCompile(`(?m)^data: ?\{`).Match(c.values.Ahead())
 	if err := c.readSample(); err != nil {
 		return "", asInvalid(err)
 	}
@@ -75,9 +79,20 @@ func asInvalid(err error) error {
 	return err
 }
 
+// piece passes over the framing of a captured stream of server-sent events, as it does over blank lines.
+func (c *conversion) piece() (input.Piece, error) {
+	for {
+		piece, err := c.values.Next()
+		field, _, named := bytes.Cut(piece.Text[:min(len(piece.Text), len("retry:"))], []byte(":"))
+		if err != nil || !c.isStream || !named || !slices.Contains([]string{"", "event", "id", "retry"}, string(field)) {
+			return piece, err
+		}
+	}
+}
+
 func (c *conversion) readSample() error {
 	for size := 0; len(c.sample) < chunkEvents && size < chunkBytes; {
-		piece, err := c.values.Next()
+		piece, err := c.piece()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
@@ -94,7 +109,7 @@ func (c *conversion) next() (record, error) {
 		c.sample[0], c.sample = record{}, c.sample[1:]
 		return rec, nil
 	}
-	piece, err := c.values.Next()
+	piece, err := c.piece()
 	if err != nil {
 		return record{}, err
 	}

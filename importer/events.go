@@ -33,6 +33,11 @@ type field struct {
 	required bool
 }
 
+// in returns the first of its usual names that a record has, or else the very first.
+func (f field) in(r record) string {
+	return f.usual[max(0, slices.IndexFunc(f.usual, func(name string) bool { return r.text(name) != "" }))]
+}
+
 // settle checks a field that was named against the first records, or finds one that was not.
 func (c *conversion) settle(f field) error {
 	names := f.usual
@@ -48,7 +53,7 @@ func (c *conversion) settle(f field) error {
 			len(c.sample), names[0], f.flag, c.sampledNames())
 	case len(found) == 0:
 	// Beside a task_id, an id is likely the event's own.
-	case len(found) > 1 && (found[0] != f.usual[0] || found[0] == "id"):
+	case len(found) > 1 && (found[0] != f.usual[0] || found[0] == "id" || slices.ContainsFunc(c.sample, func(r record) bool { return f.in(r) != found[0] })):
 		return invalid("the records have %q, and any could be the one. Nothing was imported; choose with --%s", found, f.flag)
 	default:
 		if *f.path = found[0]; found[0] != names[0] {
@@ -70,20 +75,22 @@ func (c *conversion) sampledNames() string {
 }
 
 func convertEvents(c *conversion) error {
-	for _, f := range []field{
-		{"id-field", &c.IDField, []string{"id", "task_id", "taskId"}, true},
-		{"state-field", &c.StateField, []string{"state", "status", "event"}, true},
-		{"actor-field", &c.ActorField, []string{"actor", "agent", "worker"}, false},
-		{"time-field", &c.TimeField, []string{"time", "timestamp", "ts", "@timestamp"}, false},
-	} {
+	actor := field{"actor-field", &c.ActorField, []string{"actor", "agent", "worker"}, false}
+	when := field{"time-field", &c.TimeField, []string{"time", "timestamp", "ts", "@timestamp"}, false}
+	for _, f := range []field{{"id-field", &c.IDField, []string{"id", "task_id", "taskId"}, true}, {"state-field", &c.StateField, []string{"state", "status", "event"}, true}, actor, when} {
 		if err := c.settle(f); err != nil {
 			return err
 		}
 	}
-	c.ActorField, c.TimeField = cmp.Or(c.ActorField, "actor"), cmp.Or(c.TimeField, "time") // Later records may have them.
 	return c.each(func(rec record) error {
+		for _, f := range []field{actor, when} { // One that the first records lack may yet appear.
+			if *f.path == "" && rec.text(f.in(rec)) != "" {
+				*f.path = f.in(rec)
+				c.warn("from line %d on, %q is taken for --%s", rec.line, *f.path, f.flag)
+			}
+		}
 		ev := rec.event()
-		if ev.actor, ev.Occurred = ev.name(rec.object, c.ActorField), ev.time(rec.object, c.TimeField); !ev.identify(rec.object, c.IDField) {
+		if ev.actor, ev.Occurred = ev.name(rec.object, cmp.Or(c.ActorField, "actor")), ev.time(rec.object, cmp.Or(c.TimeField, "time")); !ev.identify(rec.object, c.IDField) {
 			return c.send(ev)
 		}
 		ev.Text = strings.TrimSpace(ev.prose(rec.object, c.StateField))

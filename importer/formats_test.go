@@ -89,7 +89,20 @@ func TestABeadsIssueThatHasChangedMovesOnlyByALegalEdge(t *testing.T) {
 	e := start(t)
 	load(t, e, issues, importer.Reading{})
 	_, found := load(t, e, edit(t, issues, "in_progress", "closed", `"Theirs","status":"open"`, `"Theirs","status":"closed"`, "parent-child", "blocks"), importer.Reading{})
-	equal(t, found+" "+task(t, e, "busy").State, "1 ship late_dependency, 7 theirs illegal_transition completed")
+	equal(t, found+" "+task(t, e, "busy").State, "1 ship changed_terms, 7 theirs illegal_transition completed")
+	if got := task(t, e, "theirs").Findings[0].Text; !strings.Contains(got, "will be run unless") {
+		t.Errorf("got %s", got)
+	}
+	_, found = load(t, start(t), issues+`{"id":"ship","title":"Ship","status":"open","priority":1}`, importer.Reading{})
+	equal(t, found, "4 7 missing_dependency, 9 egg dependency_cycle, 10 ship duplicate_id, 10 ship changed_terms")
+}
+
+func TestAnImportLeavesTheJournalsOwnTasksAlone(t *testing.T) {
+	e := start(t)
+	_, err := e.Do(t.Context(), engine.Request{Command: engine.CreateTask{ID: "1", To: "bot", Description: "mine"}})
+	must(t, err)
+	_, found := load(t, e, `{"id":1,"state":"failed"}`, importer.Reading{})
+	equal(t, found+" "+task(t, e, "1").State, "1 1 task_exists created")
 }
 
 const (
@@ -108,6 +121,8 @@ const (
 {"result":{"tasks":[{"id":"t","status":{"state":"TASK_STATE_COMPLETED"},"history":[{"role":"ROLE_AGENT","messageId":"2","parts":[{"data":{"n":1}}]}]}]}}
 {"id":"t","status":{"state":"TASK_STATE_COMPLETED"}}
 {"statusUpdate":{"taskId":"t","status":{"state":"TASK_STATE_UNSPECIFIED"}}}
+: ping
+event: done
 `
 )
 
@@ -163,7 +178,7 @@ func savings(t *testing.T, text string) map[string]string {
 	must(t, err)
 	return map[string]string{
 		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"), "UTF-16": string(wide), "pretty": pretty.String(), "joined": joined.String(),
-		"gzip": pack(t, string(wide), gzipper),
+		"gzip": pack(t, string(wide[:10]), gzipper) + pack(t, string(wide[10:]), gzipper) + "\x00\x00",
 		"zstd": pack(t, text, func(w io.Writer) io.WriteCloser { z, _ := zstd.NewWriter(w); return z }),
 	}
 }
@@ -203,6 +218,7 @@ func TestWhatIsAmbiguousNamesTheFlagAndImportsNothing(t *testing.T) {
 		{text: `{"id":1,"task_id":2,"state":"working"}`, flag: "--id-field"},
 		{text: `{"id":1,"status":"ok","event":"working"}`, flag: "--state-field"},
 		{text: `{"id":1,"state":"working","ts":1,"timestamp":2}`, flag: "--time-field"},
+		{text: `{"id":1,"state":"working"}{"id":1,"status":"completed"}`, flag: "--state-field"},
 		{text: "id,state\n1,working\n", flag: "give JSONL"},
 		{text: issues, flag: "correct --format", how: importer.Reading{Format: "m1nd"}},
 		{text: issues, flag: "--format events", how: importer.Reading{Format: "beads", IDField: "title"}},

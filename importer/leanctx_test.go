@@ -77,6 +77,7 @@ func TestEachBreakOfLeanCtxsCheckIsAFindingThatNamesTaskAndRule(t *testing.T) {
 		{`"Working", "to": "Failed"`, `"Working", "to": "Working"`, "illegal_transition state_mismatch", "working"},
 		{`"Working", "to": "Failed"`, `"Working", "to": "Lost"`, "unknown_state state_mismatch", "working"},
 		{"000000004Z", "000000001Z", "time_fell", "failed"},
+		{`000000001Z", "reason": "task created"`, `000000003Z", "reason": "task created"`, "time_fell", "failed"},
 		{`"state": "Failed"`, `"state": "Completed"`, "state_mismatch", "failed"},
 		{"000000004Z", "000000010Z", "time_out_of_range", "failed"},
 		{`000000003Z`, `000000000Z`, "time_out_of_range", "failed"},

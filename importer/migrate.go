@@ -55,14 +55,14 @@ func Migrate(ctx context.Context, m Migration) (r Receipt, again bool, err error
 	}
 	defer unlock()
 	r = Receipt{Schema: receiptSchema, Path: s.receipt, Source: m.Source, SourceSHA256: sum, Dest: s.dest, Reading: m.Reading}
-	if earlier, done, err := s.findEarlier(ctx, &r); done || err != nil {
+	earlier, done, err := s.findEarlier(ctx, &r)
+	if done || err != nil {
 		return earlier, done, err
-	}
-	if err := s.clear(true); err != nil {
+	} else if err := s.clear(false); err != nil {
 		return r, false, err
 	}
 	if err = m.build(ctx, s, &r); err == nil {
-		err = s.publish(&r)
+		err = s.publish(&r, earlier.Path != "")
 	}
 	if unpublished, _ := s.exists(s.staging); err != nil && unpublished {
 		err = errors.Join(err, s.clear(r.Checksum != journal.Hash{}))
@@ -90,10 +90,10 @@ func (s *site) findEarlier(ctx context.Context, want *Receipt) (r Receipt, done 
 		return r, false, err
 	case r.Source != want.Source || r.SourceSHA256 != want.SourceSHA256:
 		return conflict("%s is the receipt of another source: %s, with SHA-256 %s", s.receipt, r.Source, r.SourceSHA256)
-	case !hasDest:
-		return Receipt{}, false, nil
 	case !r.Reading.same(want.Reading, r.Counts.Format):
 		return conflict("%s was migrated from this source with other flags, which %s lists", s.dest, s.receipt)
+	case !hasDest: // It is done again, and its receipt replaced.
+		return r, false, nil
 	}
 	if _, err := s.checkJournal(ctx, &r); errors.Is(err, errOtherJournal) {
 		return conflict("%s is not the journal that its receipt names", s.dest)
@@ -163,7 +163,7 @@ func (m *Migration) fill(ctx context.Context, s *site, e *engine.Engine, r *Rece
 	if errors.Is(err, engine.TooLarge) && len(r.Findings) > 0 {
 		return nil, refuse(engine.TooLarge, "a record of %s is over the limit of %d MiB, and would be lost. Nothing was created; shorten it", r.Source, maxRecordBytes>>20)
 	} else if err == nil && len(r.Findings) > 0 && !m.AcceptFindings {
-		return nil, refuse(engine.SourceFlawed, "%s has %d finding(s), starting with %v. Nothing was created; see them all with import --dry-run, and mend the source or give --accept-findings",
+		return nil, refuse(engine.SourceFlawed, "%s has %d finding(s), starting with %v. Nothing was created; mend the source or give --accept-findings. import --dry-run lists all that are not masked text",
 			r.Source, len(r.Findings), r.Findings[0])
 	}
 	return altered, err
@@ -206,11 +206,12 @@ func (s *site) digestSource(name string, read func(r io.Reader, size int64) erro
 	return journal.Hash(h.Sum(nil)), err
 }
 
-func (s *site) publish(r *Receipt) error {
+// publish replaces a receipt only if it is known to be that of the same migration, whose journal is gone.
+func (s *site) publish(r *Receipt, again bool) error {
 	for _, name := range []string{s.dest, s.receipt} { // Others have had time to put something there.
 		if taken, err := s.exists(name); err != nil {
 			return err
-		} else if taken {
+		} else if taken && (name == s.dest || !again) {
 			return refuse(engine.MigrationConflict, "%s appeared during the migration, and was left alone; choose another DEST, or move that away", name)
 		}
 	}

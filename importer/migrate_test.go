@@ -128,7 +128,7 @@ func TestAMigrationOverwritesNothing(t *testing.T) {
 		},
 		"other flags": func(p place) {
 			_, _, err := importer.Migrate(t.Context(), importer.Migration{Source: p.source, Dest: p.dest, Options: importer.Options{Reading: importer.Reading{To: "bot"}}})
-			must(t, err)
+			must(t, errors.Join(err, os.Rename(p.dest, p.dest+"2")))
 		},
 	} {
 		p := newPlace(t, leanStore)
@@ -158,6 +158,7 @@ func TestARollbackThatCouldLoseAnythingChangesNothing(t *testing.T) {
 			must(t, errors.Join(err, e.Close()))
 		},
 		"has been added":  func(p *place) { p.write(filepath.Join(p.dest, "log", "notes.txt"), "mine") },
+		"added, changed":  func(p *place) { p.write(filepath.Join(p.dest, "Cargo.lock"), "mine") },
 		"has been edited": func(p *place) { p.write(p.receipt, edit(t, p.read(p.receipt), `"read": 3`, `"read": 4`)) },
 		"as it was":       func(p *place) { p.write(p.receipt, p.read(p.receipt)+"\n") },
 		"is a symlink": func(p *place) {

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -150,9 +150,10 @@ func (s *site) removeAll(name string) error {
 // which could be missed.
 func (s *site) digestJournal(dir string) (journal.Hash, error) {
 	all := sha256.New()
+	derived := regexp.MustCompile(`^((lock|head|seal|key)\.lock|lock|snapshots/(lock|merge\.lock|.+\.(layer|manifest)|(taking|merging|manifest)\.tmp))$`)
 	var walk func(name string) error
 	walk = func(name string) error {
-		if name == "snapshots" || name == "lock" || strings.HasSuffix(name, ".lock") && filepath.Dir(name) == "." {
+		if derived.MatchString(filepath.ToSlash(name)) {
 			return nil
 		}
 		inside, err := s.fs.List(filepath.Join(dir, name))

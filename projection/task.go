@@ -21,6 +21,7 @@ type Task struct {
 	Priority int    `json:"priority"`
 	Terminal bool   `json:"terminal"`
 	Pruned   bool   `json:"pruned,omitzero"`
+	Imported bool   `json:"imported,omitzero"` // an import created it
 
 	// An imported event dates these by its source's time.
 	CreatedAt time.Time `json:"created_at"`
@@ -35,7 +36,8 @@ type Task struct {
 	// Work is nil while the task has the defaults and has never been claimed.
 	Work *Work `json:"work,omitzero"`
 
-	// LastOccurred is the source time of its last imported event that had one.
+	// LastOccurred is the source time of its last imported event that had one. Messages
+	// and artifacts have an order of their own, and count only if there is no other.
 	LastOccurred time.Time `json:"-"`
 
 	lastTime time.Time
@@ -50,7 +52,7 @@ func (t *Task) appendTo(b []byte) []byte {
 	for _, n := range [...]uint64{t.Rev, uint64(t.Priority), t.MessageCount, t.FindingCount, t.FirstSeq, t.LastSeq - t.FirstSeq} {
 		b = appendUint(b, n)
 	}
-	b = appendBool(appendBool(b, t.Terminal), t.Pruned)
+	b = appendBool(appendBool(appendBool(b, t.Terminal), t.Pruned), t.Imported)
 	b = appendTime(appendTime(appendTime(b, t.CreatedAt, epoch), t.UpdatedAt, t.CreatedAt), t.lastTime, t.UpdatedAt)
 	if b = appendBool(appendOptionalTime(b, t.LastOccurred, t.UpdatedAt), t.Work != nil); t.Work != nil {
 		b = t.Work.appendTo(b)
@@ -61,7 +63,7 @@ func (t *Task) appendTo(b []byte) []byte {
 func decodeTask(key string, d *decoder) value {
 	t := &Task{ID: strings.TrimPrefix(key, TaskStreams), State: d.string(), From: d.string(), To: d.string(), Machine: d.string()}
 	t.Rev, t.Priority, t.MessageCount, t.FindingCount, t.FirstSeq = d.uint(), int(d.uint()), d.uint(), d.uint(), d.uint()
-	t.LastSeq, t.Terminal, t.Pruned = t.FirstSeq+d.uint(), d.bool(), d.bool()
+	t.LastSeq, t.Terminal, t.Pruned, t.Imported = t.FirstSeq+d.uint(), d.bool(), d.bool(), d.bool()
 	t.CreatedAt = d.time(epoch)
 	t.UpdatedAt = d.time(t.CreatedAt)
 	t.lastTime = d.time(t.UpdatedAt)
@@ -104,7 +106,9 @@ func (t *Task) date(r *journal.Record, source Sourced) {
 	when, dated := r.Time, source.Imported && !t.LastOccurred.IsZero()
 	if !source.Occurred.IsZero() {
 		when = source.Occurred.UTC()
-		t.LastOccurred = when
+		if r.Type != TypeTaskMessage && r.Type != TypeTaskAttached || t.LastOccurred.IsZero() {
+			t.LastOccurred = when
+		}
 	}
 	if r.Type == TypeTaskCreated {
 		t.CreatedAt = when
@@ -196,7 +200,7 @@ func (t *Task) create(r *journal.Record, machines machineFinder, tx *Tx) (Source
 	}
 	*t = Task{
 		ID: id, State: state, From: data.From, To: data.To, Machine: m.Name(),
-		Priority: priority, Terminal: m.Terminal(state), FirstSeq: r.Seq,
+		Priority: priority, Terminal: m.Terminal(state), FirstSeq: r.Seq, Imported: data.Imported,
 	}
 	return data.Sourced, t.setTerms(r, &data, tx)
 }

@@ -124,10 +124,7 @@ func (a *app) warnOfFinding(nth int, f importer.Finding) {
 }
 
 func (r *importRun) report(counts importer.Counts) error {
-	if counts.Format == importer.Events && counts.Notes > 0 && counts.Transitions == 0 && counts.Duplicates == 0 {
-		r.warn(errors.New("no record was a transition; --map turns the file's values into states, and --dry-run tries it out"))
-	}
-	if r.json {
+	if r.warnIfUnmapped(counts); r.json {
 		return writeJSON(r.out, struct {
 			importer.Counts
 			Listed []importer.Finding `json:"finding_list,omitempty"`
@@ -139,6 +136,12 @@ func (r *importRun) report(counts importer.Counts) error {
 		r.note("see the findings with '%s audit findings', or a task's with '%s task history ID'", r.name, r.name)
 	}
 	return nil
+}
+
+func (a *app) warnIfUnmapped(c importer.Counts) {
+	if c.Format == importer.Events && c.Notes > 0 && c.Transitions == 0 && c.Duplicates == 0 {
+		a.warn(errors.New("no record was a transition; --map turns the file's values into states, and import --dry-run tries it out"))
+	}
 }
 
 func (a *app) printCounts(c importer.Counts) {

@@ -63,6 +63,10 @@ func (a *app) migrate(ctx context.Context, m importer.Migration) error {
 	switch a.endProgress(); {
 	case err != nil:
 		return err
+	case !again:
+		a.warnIfUnmapped(r.Counts)
+	}
+	switch {
 	case a.json:
 		return writeJSON(a.out, struct {
 			importer.Receipt

@@ -61,12 +61,16 @@ func TestEndlessInputIsRefusedAtTheLimit(t *testing.T) {
 
 func TestABrokenValueCostsNoOther(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"a":"}\""}{"b":2}`:                         `1:{"a":"}\""} | 1:{"b":2}`,
-		"[\n {\"a\":[1]},\n 7,\n {}\n]":              `2:{"a":[1]} | 3:7 | 4:{}`,
-		"{\n \"a\": {}\n}\n{}":                       "1:{\n \"a\": {}\n} | 4:{}",
-		"{\"a\":\"cut\n{}\n{\"a\":\n{}":              `1:{"a":"cut | 2:{} | 3:{"a": | 4:{}`,
-		"[INFO] up\r\n{}":                            `1:[INFO] up | 2:{}`,
-		`{"a":"` + strings.Repeat("x", 40) + "\"}{}": `1:LONG | 1:{}`,
+		`{"a":"}\""}{"b":2}`:                              `1:{"a":"}\""} | 1:{"b":2}`,
+		"[\n {\"a\":[1]},\n 7,\n {}\n]":                   `2:{"a":[1]} | 3:7 | 4:{}`,
+		"{\n \"a\": {}\n}\n{}":                            "1:{\n \"a\": {}\n} | 4:{}",
+		"{\"a\":\"cut\n{}\n{\"a\":\n{}":                   `1:{"a":"cut | 2:{} | 3:{"a": | 4:{}`,
+		"\x00\x00{}":                                      "1:\x00\x00 | 1:{}",
+		"[\n {\"a\":1,\n {},\n {\"b\":2\n]":               `2:{"a":1 | 3:{} | 4:{"b":2`,
+		"[\n {\n  \"a,\n  [\n   {}\n  ]\n },\n {}\n]":     "2:{\n  \"a,\n  [\n   {}\n  ]\n } | 8:{}",
+		"[\n {\n  },\n  \"a\":[\n   {}\n  ]\n },\n {}\n]": "2:{\n  } | 4:\"a\":[\n   {}\n  ]\n } | 8:{}",
+		"[INFO] up\r\n{}":                                 `1:[INFO] up | 2:{}`,
+		`{"a":"` + strings.Repeat("x", 40) + "\"}{}":      `1:LONG | 1:{}`,
 	} {
 		if got := pieces(t, input.NewValues(strings.NewReader(text), 32).Next); got != want {
 			t.Errorf("%q gives %s, want %s", text, got, want)

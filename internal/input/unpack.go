@@ -33,9 +33,11 @@ func Unpack(r io.Reader) (u *Unpacked, err error) {
 	switch u = (&Unpacked{r: b, close: func() {}}); {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		u.kind = "gzip"
-		if u.r, err = gzip.NewReader(b); err != nil {
+		z, err := gzip.NewReader(b)
+		if err != nil {
 			return nil, u.damaged(err)
 		}
+		u.r = members{z, b}
 	case string(magic) == "\x28\xb5\x2f\xfd" || len(magic) == 4 && magic[0]>>4 == 5 && string(magic[1:]) == "\x2a\x4d\x18": // A frame, or a skippable one.
 		z, err := zstd.NewReader(b, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
@@ -44,6 +46,27 @@ func Unpack(r io.Reader) (u *Unpacked, err error) {
 		u.r, u.kind, u.close = z, "zstd", z.Close
 	}
 	return u, nil
+}
+
+// members reads gzip as its own program does, which passes over NULs after a member.
+type members struct {
+	*gzip.Reader
+	source *bufio.Reader
+}
+
+func (m members) Read(p []byte) (int, error) {
+	m.Multistream(false)
+	n, err := m.Reader.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	for {
+		if c, err := m.source.ReadByte(); err != nil {
+			return n, err
+		} else if c != 0 {
+			return n, errors.Join(m.source.UnreadByte(), m.Reset(m.source))
+		}
+	}
 }
 
 // ErrPacking occurs when compressed data cannot be read.

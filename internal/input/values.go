@@ -12,7 +12,8 @@ import (
 // Values splits input into JSON objects, whether they come one to a line, in an
 // array, pretty-printed or run together. It only counts brackets, so a Piece
 // may not be valid JSON. What is broken costs its own Piece and no other: a
-// string cannot span lines, and a brace in the first column starts afresh.
+// string cannot span lines, and a line that starts with a brace, and is indented
+// no further than the line where the value began, starts afresh.
 type Values struct {
 	r       *bufio.Reader
 	limit   int
@@ -22,13 +23,19 @@ type Values struct {
 	inArray bool
 	err     error
 
+	indent int  // of the current line
+	begun  bool // the current line has had more than its indent
+	level  int  // the indent of the line where the last object began, or -1
+
 	lists    []string // not nil if objects are unwrapped
 	inObject bool
 	member   string // whose value is being read, as it is quoted
 }
 
 // NewValues returns a reader of values of up to limit bytes.
-func NewValues(r io.Reader, limit int) *Values { return &Values{r: decode(r), limit: limit, line: 1} }
+func NewValues(r io.Reader, limit int) *Values {
+	return &Values{r: decode(r), limit: limit, line: 1, level: -1}
+}
 
 // Ahead returns the next few kilobytes, without moving past them.
 func (v *Values) Ahead() []byte {
@@ -59,10 +66,18 @@ func (v *Values) step(c byte) {
 	if c == '\r' || c == '\n' && v.last != '\r' {
 		v.line++
 	}
-	v.last = c
+	switch v.last = c; {
+	case isBreak(c):
+		v.indent, v.begun = 0, false
+	case !v.begun && isSpace(c):
+		v.indent++
+	default:
+		v.begun = true
+	}
 	_, _ = v.r.Discard(1)
 }
 
+func isSpace(c byte) bool { return c == ' ' || c == '\t' }
 func isBreak(c byte) bool { return c == '\n' || c == '\r' }
 
 // Next returns the next value, or io.EOF.
@@ -72,7 +87,7 @@ func (v *Values) Next() (Piece, error) {
 		switch {
 		case !ok:
 			return Piece{}, v.err
-		case c == ' ' || c == '\t' || isBreak(c) || c == ',' || v.frames(c):
+		case isSpace(c) || isBreak(c) || c == ',' || v.frames(c):
 		case skipBOM(v.r):
 			continue
 		default:
@@ -100,7 +115,7 @@ func (v *Values) frames(c byte) bool {
 		if v.inArray = c != ']'; v.inArray {
 			return false
 		}
-		v.member = ""
+		v.member, v.level = "", -1
 	case v.inObject && c == '}':
 		v.inObject, v.member = false, ""
 	case v.inObject:
@@ -136,26 +151,66 @@ func (v *Values) opensArray() bool {
 // value reads an object to its closing brace, and anything else to the end of
 // its line or its place in the array.
 func (v *Values) value(first byte) Piece {
-	p := Piece{Line: v.line}
-	var n nesting
-	closers, bracketed := v.closers(), first == '{' || first == '[' && v.inObject
+	p, s := Piece{Line: v.line}, v.newScan(first)
 	for v.buf = v.buf[:0]; ; {
 		c, ok := v.peek()
-		if !ok || isBreak(c) && (n.quoted || !bracketed) ||
-			c == '{' && isBreak(v.last) && len(v.buf) > 0 ||
-			n.depth == 0 && !n.quoted && len(v.buf) > 0 && strings.IndexByte(closers, c) >= 0 {
+		if !ok || len(v.buf) > 0 && s.endsBefore(v, c) {
 			break
 		}
 		if p.TooLong = len(v.buf) >= v.limit; !p.TooLong {
 			v.buf = append(v.buf, c)
 		}
-		v.step(c)
-		if n.see(c); bracketed && n.depth == 0 {
+		closes := s.closes(v, c)
+		if v.step(c); closes {
 			break
 		}
 	}
-	p.Text = bytes.TrimRight(v.buf, " \t\r\n")
+	p.Text = bytes.TrimRight(v.buf, ", \t\r\n")
 	return p
+}
+
+// scan finds the end of one value.
+type scan struct {
+	nesting
+	first     byte
+	line      int
+	bracketed bool
+	closers   string
+	// broken is set once brackets can no longer be counted, and only indents are left to go by.
+	broken bool
+}
+
+func (v *Values) newScan(first byte) scan {
+	s := scan{first: first, line: v.line, bracketed: first == '{' || first == '[' && v.inObject, closers: v.closers()}
+	if first == '{' || v.inObject && !v.inArray {
+		v.level = v.indent
+	} else if first == '"' && v.level >= 0 && v.indent > v.level { // The rest of an object that closed too soon.
+		s.broken = true
+	}
+	return s
+}
+
+func (s *scan) endsBefore(v *Values, c byte) bool {
+	switch {
+	case s.first == 0:
+		return c != 0 // A crash leaves NULs, and the next record follows them.
+	case !v.begun && (c == '{' && v.indent <= v.level || c == ']' && v.inArray && v.indent < v.level):
+		return true
+	case s.broken:
+		return false
+	case isBreak(c):
+		s.broken = s.quoted && s.bracketed && v.line > s.line
+		return !s.broken && (s.quoted || !s.bracketed)
+	}
+	return s.depth == 0 && !s.quoted && strings.IndexByte(s.closers, c) >= 0
+}
+
+func (s *scan) closes(v *Values, c byte) bool {
+	if s.broken {
+		return c == '}' && !v.begun && v.indent <= v.level
+	}
+	s.see(c)
+	return s.bracketed && s.depth == 0
 }
 
 type nesting struct {
