@@ -52,7 +52,7 @@ type proof struct {
 // WriteBundle writes one file with a task's or a mission's records, the artifacts and
 // traces that they name, and proofs that they are in a signed checkpoint. It has no
 // other task's records, and no secret. It reads the whole log, for the proofs.
-func WriteBundle(ctx context.Context, e *engine.Engine, subject engine.Subject, key *Key, out io.Writer, progress func(done, total uint64)) (Manifest, error) {
+func WriteBundle(ctx context.Context, e Journal, subject engine.Subject, key *Key, out io.Writer, progress func(done, total uint64)) (Manifest, error) {
 	if subject.Task == "" && subject.Mission == "" {
 		return Manifest{}, invalid("a bundle is of one task or one mission; name it")
 	}
@@ -214,7 +214,7 @@ func (b *bundler) add(name string, content io.Reader) error {
 }
 
 // writeBlobs leaves out those of erased records, even if another task keeps them alive.
-func (b *bundler) writeBlobs(ctx context.Context, e *engine.Engine) error {
+func (b *bundler) writeBlobs(ctx context.Context, e Journal) error {
 	written := map[journal.Hash]bool{}
 	for i := range b.records {
 		blob := projection.BlobOf(&b.records[i])

@@ -67,7 +67,7 @@ func (b *Bundle) verify(ctx context.Context, publicKey string, visit func(*journ
 		c.checkContent(ctx)
 	}
 	c.unchecked("the rules and the HMACs, which take the whole journal")
-	c.unchecked("that no later record was left out, which is the signer's word; and who the actors are, since their names are self-declared")
+	c.unchecked("that no later record was left out, which is the signer's word; and who the actors are, since their names are self-declared or a server's word")
 	return c.Verdict, wrap(ctx.Err())
 }
 

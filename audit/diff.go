@@ -26,7 +26,7 @@ type Change struct {
 // Diff returns the changes after seq a and through seq b, in the order in which they
 // began. Both end a batch, as those from Engine.Resolve do, and a may be 0. It reads
 // only the records between them, and the histories of tasks that did not move.
-func Diff(ctx context.Context, e *engine.Engine, a, b uint64) ([]Change, error) {
+func Diff(ctx context.Context, e Journal, a, b uint64) ([]Change, error) {
 	if a > b {
 		return nil, invalid("the first point, seq %d, is after the second, seq %d; swap them", a, b)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/statemachine"
@@ -39,7 +38,7 @@ type Finding struct {
 }
 
 // Findings calls visit for each finding among the entries that a query picks.
-func Findings(ctx context.Context, e *engine.Engine, q Query, visit func(Finding) error) error {
+func Findings(ctx context.Context, e Journal, q Query, visit func(Finding) error) error {
 	records, err := q.source(ctx, e)
 	if err != nil {
 		return err

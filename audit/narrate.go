@@ -47,14 +47,10 @@ type freeText struct {
 	Packet  stdjson.RawMessage `json:"packet"`
 	Command []string           `json:"command"`
 	Content stdjson.RawMessage `json:"content"`
+	Token   string             `json:"token"`
 }
 
-func textOf(r *journal.Record) string {
-	if r.Body == nil {
-		return ""
-	}
-	var body freeText
-	_ = json.Unmarshal(r.Body, &body)
+func (body *freeText) String() string {
 	var packet string
 	if json.Unmarshal(body.Packet, &packet) != nil {
 		packet = string(body.Packet)
@@ -72,7 +68,14 @@ func textOf(r *journal.Record) string {
 }
 
 func (n *narrator) tell(r *journal.Record) Entry {
-	e := Entry{Seq: r.Seq, Time: r.Time, Actor: r.Actor, Attribution: SelfDeclared, Stream: r.Stream, Type: r.Type, Text: textOf(r), Erased: r.Erased}
+	var body freeText
+	if r.Body != nil {
+		_ = json.Unmarshal(r.Body, &body)
+	}
+	e := Entry{Seq: r.Seq, Time: r.Time, Actor: r.Actor, Attribution: SelfDeclared, Stream: r.Stream, Type: r.Type, Text: body.String(), Erased: r.Erased}
+	if e.Token = body.Token; e.Token != "" {
+		e.Attribution = Authenticated
+	}
 	kind, id, _ := strings.Cut(r.Stream, "/")
 	switch {
 	case !projection.Reserved(r.Stream):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -18,9 +19,22 @@ type Attribution string
 const (
 	// SelfDeclared is a name that the writer gave. Only file permissions stand behind it.
 	SelfDeclared Attribution = "self-declared"
+	// Authenticated is the actor of a token that a server has checked. It is that server's word, and lies in the
+	// record's body: whoever can write the files can claim it, and an erasure takes it away.
+	Authenticated Attribution = "authenticated"
 	// Imported means that the event is another system's, and the actor whoever its source names, or else who imported it.
 	Imported Attribution = "imported"
 )
+
+// Journal is what an audit needs of an *engine.Engine.
+type Journal interface {
+	Log() journal.Log
+	Resolve(context.Context, engine.Point) (uint64, error)
+	Records(context.Context, engine.RecordQuery) ([]journal.Record, error)
+	Task(context.Context, engine.TaskQuery) (engine.Task, error)
+	Claim(ctx context.Context, id string) (projection.Claim, error)
+	OpenBlob(context.Context, projection.Blob) (io.ReadCloser, error)
+}
 
 // Entry is one record, told as a sentence.
 type Entry struct {
@@ -29,6 +43,7 @@ type Entry struct {
 	Occurred    time.Time   `json:"occurred,omitzero"` // its source's time, if it was imported
 	Actor       string      `json:"actor"`
 	Attribution Attribution `json:"attribution"`
+	Token       string      `json:"token,omitzero"` // the id of the one that authenticated it
 	Stream      string      `json:"stream"`
 	Type        string      `json:"type"`
 
@@ -82,7 +97,7 @@ func sliceSource(records []journal.Record, to uint64) source {
 	}
 }
 
-func (q *Query) source(ctx context.Context, e *engine.Engine) (source, error) {
+func (q *Query) source(ctx context.Context, e Journal) (source, error) {
 	if !q.Until.IsZero() && q.Until.Before(q.Since) {
 		return nil, invalid("the period ends before it begins; swap since and until")
 	}
@@ -95,7 +110,7 @@ func (q *Query) source(ctx context.Context, e *engine.Engine) (source, error) {
 }
 
 // Timeline calls visit for each entry that a query picks, in the order of the log.
-func Timeline(ctx context.Context, e *engine.Engine, q Query, visit func(Entry) error) error {
+func Timeline(ctx context.Context, e Journal, q Query, visit func(Entry) error) error {
 	records, err := q.source(ctx, e)
 	if err != nil {
 		return err

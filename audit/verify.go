@@ -43,16 +43,46 @@ func (v *Verdict) unchecked(format string, args ...any) {
 // Verify is engine.Verify, and then proves that the log extends each checkpoint.
 // Damage goes in the Verdict. An error means that it could not finish.
 func Verify(ctx context.Context, dir string, opts engine.Options, trust Trust, progress func(done, total uint64)) (v Verdict, err error) {
-	var keys note.Verifiers
-	if trust.PublicKey != "" && len(trust.Checkpoints) == 0 {
-		return v, invalid("a public key verifies a checkpoint or a bundle; give --checkpoint too")
-	} else if trust.PublicKey != "" {
-		if keys, err = parsePublic(trust.PublicKey); err != nil {
-			return v, err
-		}
+	if _, err := trust.keys(); err != nil {
+		return v, err
 	}
 	if v.Report, err = engine.Verify(ctx, dir, opts, progress); err != nil {
 		return v, err
+	}
+	own, _ := readJournalKey(opts.Rig.Resolve().FS, dir) // A copy may well lack it.
+	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+	if err != nil { // The report has the damage.
+		err = v.judge(ctx, nil, own, trust, progress)
+		return v, err
+	}
+	defer log.Close()
+	err = v.judge(ctx, log, own, trust, progress)
+	return v, err
+}
+
+// VerifyLog is Verify for a journal whose files are elsewhere. It takes the report
+// that was made there, and itself proves that the log extends each checkpoint.
+func VerifyLog(ctx context.Context, report engine.Report, log journal.Log, trust Trust, progress func(done, total uint64)) (Verdict, error) {
+	v := Verdict{Report: report}
+	err := v.judge(ctx, log, nil, trust, progress)
+	v.unchecked("that the server tells the truth of its files; the chain is read and checked here only with a checkpoint")
+	return v, err
+}
+
+func (t Trust) keys() (note.Verifiers, error) {
+	if t.PublicKey == "" {
+		return nil, nil
+	} else if len(t.Checkpoints) == 0 {
+		return nil, invalid("a public key verifies a checkpoint or a bundle; give --checkpoint too")
+	}
+	return parsePublic(t.PublicKey)
+}
+
+// judge says what v's report covers, and adds the checkpoints. log is nil if it cannot be read.
+func (v *Verdict) judge(ctx context.Context, log journal.Log, own *Key, trust Trust, progress func(done, total uint64)) error {
+	keys, err := trust.keys()
+	if err != nil {
+		return err
 	}
 	v.Checked, v.Unchecked = []string{}, []string{}
 	if v.Head.Seq > 0 {
@@ -67,22 +97,19 @@ func Verify(ctx context.Context, dir string, opts engine.Options, trust Trust, p
 	if len(trust.Checkpoints) == 0 {
 		v.unchecked("that the log was not cut short or rewritten whole, which takes a checkpoint that was kept elsewhere")
 	} else {
-		err = v.checkCheckpoints(ctx, dir, opts, trust.Checkpoints, keys, progress)
+		err = v.checkCheckpoints(ctx, log, own, trust.Checkpoints, keys, progress)
 	}
-	v.unchecked("who the actors are, since their names are self-declared")
-	return v, wrap(err)
+	v.unchecked("who the actors are, since their names are self-declared or a server's word")
+	return wrap(err)
 }
 
-func (v *Verdict) checkCheckpoints(ctx context.Context, dir string, opts engine.Options, all []Checkpoint, keys note.Verifiers, progress func(done, total uint64)) error {
-	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
-	if err != nil || v.Head.Seq == 0 {
+func (v *Verdict) checkCheckpoints(ctx context.Context, log journal.Log, own *Key, all []Checkpoint, keys note.Verifiers, progress func(done, total uint64)) error {
+	if log == nil || v.Head.Seq == 0 {
 		v.unchecked("the checkpoints, since the log cannot be read")
 		return nil // The report has the damage.
 	}
-	defer log.Close()
 	end, err := log.Head(ctx)
 	whole := v.OK || err == nil && end.Seq <= v.Head.Seq
-	own, _ := readJournalKey(opts.Rig.Resolve().FS, dir) // A copy may well lack it.
 	all = slices.SortedFunc(slices.Values(all), func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
 	all = slices.DeleteFunc(all, func(c Checkpoint) bool {
 		if c.Journal != log.ID() {

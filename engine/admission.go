@@ -49,6 +49,7 @@ var wellKnown = []shape{
 	newShape("gitlab-token", `glpat-[\w-]{20,}`, "glpat-"),
 	newShape("slack-token", `xox[abeprs]-[A-Za-z0-9-]{10,}`, "xox"),
 	newShape("stripe-key", `[rs]k_live_[A-Za-z0-9]{16,}`, "k_live_"),
+	newShape("taskjournal-token", `tjt_[0-9a-f]{64}`, "tjt_"),
 	newShape("npm-token", `npm_[A-Za-z0-9]{36}`, "npm_"),
 	newShape("huggingface-token", wordStart+`(?P<secret>hf_[A-Za-z0-9]{30,})`, "hf_"),
 	newShape("api-key", wordStart+`(?P<secret>sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,}))`, "sk-"),

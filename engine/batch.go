@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
@@ -190,12 +191,13 @@ func emitData[D any](b *batch, stream, recordType string, data D, body []byte) e
 	return b.emit(stream, recordType, text, body)
 }
 
-// seal puts a salt in front of a body's fields, and in a command's first
-// record the preamble too. A record with nothing to hide gets no body.
+// seal puts a salt and the Grant's token in front of a body's fields, and in a
+// command's first record the preamble too. A record with none of these gets no body.
 func (b *batch) seal(body []byte) ([]byte, error) {
 	it, first := b.item, len(b.records) == 0
 	keyed := first && b.key != "" && it.digest != ""
-	if len(body) <= len("{}") && !keyed && (!first || len(it.masked) == 0) {
+	vouched := it.request.Grant != nil && it.request.Grant.Token != ""
+	if len(body) <= len("{}") && !keyed && !vouched && (!first || len(it.masked) == 0) {
 		return nil, nil
 	}
 	if len(b.salts) == 0 {
@@ -209,6 +211,9 @@ func (b *batch) seal(body []byte) ([]byte, error) {
 	b.salts = b.salts[saltBytes:]
 	if keyed {
 		out = append(append(append(out, `,"request":"`...), it.digest...), '"')
+	}
+	if vouched {
+		out, _ = jsontext.AppendQuote(append(out, `,"token":`...), it.request.Grant.Token) // It is a name.
 	}
 	if first && len(it.masked) > 0 { // The kinds are names of ours, in plain ASCII.
 		out = append(out, `,"masked":["`+strings.Join(it.masked, `","`)+`"]`...)

@@ -65,6 +65,23 @@ func (e *Engine) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser
 	return content, wrap(err)
 }
 
+// FindBlob returns the artifact's or the trace's content that has a digest, for OpenBlob.
+func (e *Engine) FindBlob(ctx context.Context, digest journal.Hash) (projection.Blob, error) {
+	err := firstError(e.checkBlobs(), e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+		use, err := tx.BlobUse(digest)
+		erased, failure := tx.BlobErased(digest)
+		if err = firstError(err, failure); err == nil && use.Count == 0 && !erased {
+			return refuse(NotFound, "no record names content with the digest %s; artifact list has the digests", digest)
+		}
+		return err
+	}))
+	if err != nil {
+		return projection.Blob{}, err
+	}
+	size, _ := e.blobs.Size(digest) // OpenBlob tells why it is missing.
+	return projection.Blob{Digest: digest, Size: size}, nil
+}
+
 // Collected tells what CollectBlobs removed, or would remove.
 type Collected struct {
 	Files int   `json:"files"`

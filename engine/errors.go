@@ -50,6 +50,7 @@ const (
 	Failed              Code = "failed"
 	Canceled            Code = "canceled"
 	Closed              Code = "closed"
+	Unavailable         Code = "unavailable"
 	UnsafeFile          Code = "unsafe_file"
 	InvalidArgument     Code = "invalid_argument"
 	InvalidRequest      Code = "invalid_transport_request"
@@ -120,6 +121,7 @@ var codes = []CodeInfo{
 	code(Failed, 1, "Any other failure, such as a full disk"),
 	code(Canceled, 1, "The caller gave up first", context.Canceled),
 	code(Closed, 1, "The engine has been closed", journal.ErrClosed),
+	code(Unavailable, 1, "The server cannot be reached, is full or is stopping, and nothing was done"),
 	code(UnsafeFile, 1, "A symlink, pipe or device is where a file of the journal belongs", vfs.ErrIrregular),
 	code(InvalidArgument, 2, "An argument is missing or malformed", statemachine.ErrInvalid, journal.ErrNotEmpty),
 	code(InvalidRequest, 2, "A request is not JSON, or has an unknown action, or an unknown or repeated field"),
@@ -128,7 +130,7 @@ var codes = []CodeInfo{
 	code(UnknownState, 2, "The machine has no such state"),
 	code(NoJournal, 2, "There is no journal at the path", journal.ErrNoJournal),
 	code(IllegalTransition, 3, "The machine has no such edge", projection.ErrStep),
-	code(WrongRole, 3, "The edge belongs to another role", statemachine.ErrWrongRole),
+	code(WrongRole, 3, "The command, the query or the edge belongs to another role", statemachine.ErrWrongRole),
 	code(StaleRev, 3, "The stream is not at the expected revision"),
 	code(IdempotencyConflict, 3, "The key was used for another command, or by another actor"),
 	code(TaskExists, 3, "The task id is taken", projection.ErrTaskExists),

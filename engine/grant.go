@@ -1,39 +1,77 @@
 package engine
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
+
+// The roles. [Actions] says which may give each command.
+const (
+	RoleReader   = "reader"
+	RoleAuthor   = statemachine.Author
+	RoleRunner   = statemachine.Runner // reaches only its own inbox and claims
+	RoleReviewer = statemachine.Reviewer
+	RoleService  = statemachine.Service
+	RoleAdmin    = "admin" // has every role, in every inbox
+)
+
+// Roles lists the roles that commands know. A machine of your own may name others.
+func Roles() []string {
+	return []string{RoleReader, RoleAuthor, RoleRunner, RoleReviewer, RoleService, RoleAdmin}
+}
 
 // Grant is the authority that a program in front of the Engine has established for
 // a request's actor. It never comes from the request's own text.
 type Grant struct {
-	// Roles are those whose edges the actor may take.
+	// Roles limit the commands that the actor may give, and the edges that it may take.
 	Roles []string
+	// Agent names a runner's inbox. The default is the actor.
+	Agent string
+	// Token names the credential, and is no secret. It is stored in the body of each
+	// record, and marks the actor as authenticated.
+	Token string
+	// Check, if not nil, is called before each try of the command, and refuses it
+	// with an error. So a credential that is revoked ends a wait for a claim.
+	Check func() error
 }
 
-func (r *Request) checkGrant() error {
-	if r.Grant != nil && (r.Actor == "" || len(r.Grant.Roles) == 0) {
-		return refuse(MissingAuthority, "the request has no authenticated actor with a role; authenticate, and send it again")
+// Has reports whether g has one of some roles. A nil Grant has all.
+func (g *Grant) Has(roles ...string) bool {
+	return g == nil || slices.ContainsFunc(g.Roles, func(role string) bool { return role == RoleAdmin || slices.Contains(roles, role) })
+}
+
+// Need returns WrongRole unless g has one of some roles. what starts the message.
+func (g *Grant) Need(what string, roles ...string) error {
+	if g.Has(roles...) {
+		return nil
 	}
-	return nil
+	return refuse(WrongRole, "%s takes the role %s, and the actor has only %s; leave it to one who has that role", what, strings.Join(roles, " or "), strings.Join(g.Roles, ", "))
 }
 
 // allows takes "" for an edge that is anyone's. With no Grant, a command takes its edge's role.
 func (g *Grant) allows(role string) error {
-	if g == nil || role == "" || slices.Contains(g.Roles, role) {
+	if role == "" {
 		return nil
 	}
-	return refuse(WrongRole, "this step takes the role %s, and the actor has only %s; leave it to one who has that role", role, strings.Join(g.Roles, ", "))
+	return g.Need("this step", role)
 }
 
-// edge returns an edge between two states that g allows.
+// edge returns an edge between two states that g allows for a move by hand. One
+// that names no role is for those who may create tasks.
 func (g *Grant) edge(m *statemachine.Machine, from, to string) (statemachine.Edge, error) {
 	e, err := m.Edge(from, to)
-	if err != nil || g.allows(e.Role) == nil {
+	if err != nil || g == nil {
 		return e, err
+	} else if e.Role == "" {
+		return e, g.Need("a move by hand", RoleAuthor, RoleService)
+	} else if g.Has(e.Role) {
+		return e, nil
 	}
 	for _, role := range g.Roles {
 		if e := (statemachine.Edge{From: from, To: to, Role: role}); m.Check(e) == nil {
@@ -41,4 +79,95 @@ func (g *Grant) edge(m *statemachine.Machine, from, to string) (statemachine.Edg
 		}
 	}
 	return e, g.allows(e.Role)
+}
+
+// authorize runs before anything is staged. All that it reads never changes: whom a
+// task is addressed to, and who made a claim.
+func (e *Engine) authorize(ctx context.Context, req *Request) error {
+	switch g := req.Grant; {
+	case g == nil:
+		return nil
+	case req.Actor == "" || len(g.Roles) == 0:
+		return refuse(MissingAuthority, "the request has no authenticated actor with a role; authenticate, and send it again")
+	case g.Check != nil:
+		if err := g.Check(); err != nil {
+			return err
+		}
+	}
+	return firstError(checkOptionalName("token", req.Grant.Token), e.permit(ctx, req, req.Command))
+}
+
+func (e *Engine) permit(ctx context.Context, req *Request, c Command) error {
+	g, c := req.Grant, byValue(c)
+	if batch, ok := c.(Batch); ok {
+		for i, inner := range batch.Commands {
+			if err := e.permit(ctx, req, inner); err != nil {
+				return inBatch(i, err)
+			}
+		}
+		return nil
+	}
+	if event, ok := c.(Append); ok && projection.Reserved(event.Stream) {
+		return nil // No role may, and it is refused as that.
+	}
+	a, err := actionOf(c)
+	if err == nil {
+		err = g.Need(a.Name, a.Roles...)
+	}
+	s, scoped := c.(interface{ scope() Scope })
+	if err != nil || !scoped {
+		return err
+	}
+	scope := s.scope()
+	if scope.Claim == "" && scope.Run == "" && g.Has(slices.DeleteFunc(slices.Clone(a.Roles), func(role string) bool { return role == RoleRunner })...) {
+		return nil
+	}
+	return e.CheckScope(ctx, req.Actor, g, scope)
+}
+
+// Scope is the part of an inbox that a command or a query is about. One field is set.
+type Scope struct {
+	Agent, Task, Claim string
+	Run                string // a claim's id, or any other run's
+}
+
+func (c ClaimTask) scope() Scope      { return Scope{Agent: c.Agent} }
+func (c MoveTask) scope() Scope       { return Scope{Task: c.ID} }
+func (c AddMessage) scope() Scope     { return Scope{Task: c.ID} }
+func (c StartAttempt) scope() Scope   { return Scope{Claim: c.Claim} }
+func (c RenewClaim) scope() Scope     { return Scope{Claim: c.Claim} }
+func (c ReleaseClaim) scope() Scope   { return Scope{Claim: c.Claim} }
+func (c AskInput) scope() Scope       { return Scope{Claim: c.Claim} }
+func (c FinishAttempt) scope() Scope  { return Scope{Claim: c.Claim} }
+func (c AttachTrace) scope() Scope    { return Scope{Claim: c.Claim} }
+func (c SubmitArtifact) scope() Scope { return Scope{Claim: c.Claim, Run: c.Run} }
+
+// CheckScope returns WrongRole unless a scope is a runner's own: its inbox, a task
+// that is addressed to that, or a claim that its actor has made. The refusal is the
+// same for what does not exist. A run that is no attempt is an author's or a service's.
+func (e *Engine) CheckScope(ctx context.Context, actor string, g *Grant, s Scope) error {
+	if g.Has() {
+		return nil
+	}
+	agent := cmp.Or(g.Agent, actor)
+	own := s.Agent == agent
+	if id := s.Claim + s.Run; id != "" {
+		c, err := e.Claim(ctx, id)
+		if errors.Is(err, NotFound) && s.Claim == "" {
+			return g.Need("a run that is no attempt", RoleAuthor, RoleService)
+		} else if err != nil && !errors.Is(err, NotFound) {
+			return err
+		}
+		own = c.Runner == actor && c.Agent == agent
+	} else if s.Task != "" {
+		t, err := e.State(ctx, s.Task)
+		if err != nil && !errors.Is(err, NotFound) {
+			return err
+		}
+		own = t.To == agent
+	}
+	if err := g.Need("this", RoleRunner); err != nil || own {
+		return err
+	}
+	return refuse(WrongRole, "a runner reaches only its own inbox, %q, and the claims that %q has made, and this names neither; check the name, or use another token", agent, actor)
 }

@@ -18,56 +18,57 @@ const MaxSourceBytes = 4 << 20
 type ImportEvent struct {
 	// Task is created from Origin if it is new. With no Task, the event is kept
 	// in the stream journal/import: as its Flaws, or else as a note.
-	Task   string
-	Origin ImportOrigin
+	Task   string       `json:"task,omitzero"`
+	Origin ImportOrigin `json:"origin,omitzero"`
 
-	Kind ImportKind
+	Kind ImportKind `json:"kind,omitzero"`
 	// State is where the event leads. A new task starts there if it may.
-	State string
+	State string `json:"state,omitzero"`
 	// From, if not empty, is the state that the source says a transition leaves.
-	From     string
-	Text     string // what a note says
-	Reason   string // of a transition
-	Role     string // of a message
-	Name     string // of an artifact
-	Parts    []Part
-	Metadata map[string]string // of a message or an artifact
-	Occurred time.Time         // the source's time, or zero
+	From     string            `json:"from,omitzero"`
+	Text     string            `json:"text,omitzero"`   // what a note says
+	Reason   string            `json:"reason,omitzero"` // of a transition
+	Role     string            `json:"role,omitzero"`   // of a message
+	Name     string            `json:"name,omitzero"`   // of an artifact
+	Parts    []Part            `json:"parts,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"` // of a message or an artifact
+	Occurred time.Time         `json:"occurred,omitzero"`  // the source's time, or zero
 
-	Line   int                // where the source record is in its file
-	Source stdjson.RawMessage // what the source says of the event, as any JSON value
-	Flaws  []Flaw             // what the importer found wrong with it
+	Line   int                `json:"line,omitzero"`   // where the source record is in its file
+	Source stdjson.RawMessage `json:"source,omitzero"` // what the source says of the event, as any JSON value
+	Flaws  []Flaw             `json:"flaws,omitempty"` // what the importer found wrong with it
 }
 
 // ImportOrigin is how an imported task begins.
 type ImportOrigin struct {
-	From, To    string
-	Machine     string // default: "task"
-	Description string // default: the id
-	Metadata    map[string]string
-	Priority    *int
+	From        string            `json:"from,omitzero"`
+	To          string            `json:"to,omitzero"`
+	Machine     string            `json:"machine,omitzero"`     // default: "task"
+	Description string            `json:"description,omitzero"` // default: the id
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	Priority    *int              `json:"priority,omitzero"`
 	// Needs must complete first. One that does not exist is a finding, and blocks nothing.
-	Needs   []string
-	Created time.Time // default: the event's time
+	Needs   []string  `json:"needs,omitempty"`
+	Created time.Time `json:"created,omitzero"` // default: the event's time
 	// NoHistory lets the task start in any state, and marks it as having no known past.
-	NoHistory bool
+	NoHistory bool `json:"no_history,omitzero"`
 }
 
 // ImportKind says what an ImportEvent does to its task.
-type ImportKind int
+type ImportKind string
 
 // The kinds.
 const (
 	// ImportChange is a transition to State. It is a note if the machine has no
 	// such state, or if the task has just started there.
-	ImportChange ImportKind = iota
+	ImportChange ImportKind = ""
 	// ImportStatus says that the task is in State: a note if so, and else an ImportChange.
-	ImportStatus
-	ImportNote
-	ImportMessage
-	ImportArtifact
+	ImportStatus   ImportKind = "status"
+	ImportNote     ImportKind = "note"
+	ImportMessage  ImportKind = "message"
+	ImportArtifact ImportKind = "artifact"
 	// ImportFlaws stores only its Flaws.
-	ImportFlaws
+	ImportFlaws ImportKind = "flaws"
 )
 
 // Flaw is a rule that a source record breaks.
@@ -95,6 +96,10 @@ func (o *ImportOrigin) check() error {
 
 func (c *ImportEvent) check() error {
 	switch {
+	case !slices.Contains([]ImportKind{ImportChange, ImportStatus, ImportNote, ImportMessage, ImportArtifact, ImportFlaws}, c.Kind):
+		return refuse(InvalidArgument, "kind is status, note, message, artifact or flaws; leave it out for a transition")
+	case c.Occurred.UTC().Year() > 9999 || c.Origin.Created.UTC().Year() > 9999 || c.Occurred.UTC().Year() < 1 || c.Origin.Created.UTC().Year() < 1:
+		return refuse(InvalidArgument, "a time is not in the years 1 to 9999")
 	case c.Kind == ImportFlaws && len(c.Flaws) == 0:
 		return refuse(InvalidArgument, "an imported event that is only flaws needs at least one")
 	case c.Kind == ImportMessage && c.Role == "":

@@ -32,6 +32,8 @@ type ListQuery struct {
 	// Metadata must all match. It has no index, because metadata can be erased,
 	// so it costs a read of the log for each task that the other fields pick.
 	Metadata map[string]string
+	// Text must be in the id, an agent's name or the description, in any letter case. It costs as Metadata does.
+	Text string
 
 	After uint64 // the Next of the previous page
 	Limit int    // default 100, at most 1000
@@ -59,7 +61,8 @@ func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
 	var failure error
 	err := e.state.Tasks(ctx, filter, q.After, func(found projection.Task) bool {
 		t := Task{Task: found}
-		if failure = e.describe(ctx, &t); failure != nil || !hasAll(t.Metadata, q.Metadata) {
+		if failure = e.describe(ctx, &t); failure != nil || !hasAll(t.Metadata, q.Metadata) || !t.mentions(q.Text) {
+			failure = cmp.Or(failure, ctx.Err())
 			return failure == nil
 		}
 		if len(page.Tasks) == cmp.Or(q.Limit, defaultPage) {
@@ -74,6 +77,12 @@ func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
 		return Page{}, wrap(err)
 	}
 	return page, nil
+}
+
+func (t *Task) mentions(text string) bool {
+	return text == "" || slices.ContainsFunc([]string{t.ID, t.From, t.To, t.Description}, func(field string) bool {
+		return strings.Contains(strings.ToLower(field), strings.ToLower(text))
+	})
 }
 
 func hasAll(metadata, want map[string]string) bool {

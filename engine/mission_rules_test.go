@@ -87,7 +87,11 @@ func tryEveryStep(t *testing.T, from string) map[string]bool {
 			}
 		}
 		role, before := missionRoles[i/len(steps)], f.status().Head
-		_, err := f.Do(t.Context(), engine.Request{Actor: "somebody", Grant: &engine.Grant{Roles: []string{role}}, Command: steps[i%len(steps)]})
+		actor := "somebody"
+		if role == engine.RoleRunner { // It must be the one who claimed.
+			actor = f.records()[0].Actor
+		}
+		_, err := f.Do(t.Context(), engine.Request{Actor: actor, Grant: &engine.Grant{Roles: []string{role}, Agent: "builder"}, Command: steps[i%len(steps)]})
 		if f.status().Head == before {
 			continue
 		}

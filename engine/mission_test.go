@@ -260,8 +260,8 @@ func TestARunnerThatDiesNeverStrandsItsMission(t *testing.T) {
 		advance(time.Hour)
 		f = f.reopen()
 		next := strings.Join(f.mission("m").Next[0], " ")
-		// Its claimer needs no role, and belongs to another agent.
-		_, _ = f.Do(t.Context(), engine.Request{Actor: "x", Grant: &engine.Grant{Roles: []string{"author"}}, Command: engine.ClaimTask{Agent: "other"}})
+		// Its claimer is no service, and belongs to another agent.
+		_, _ = f.Do(t.Context(), engine.Request{Actor: "other", Grant: &engine.Grant{Roles: []string{"runner"}}, Command: engine.ClaimTask{Agent: "other"}})
 		if m, task := f.mission("m"), f.task(engine.TaskQuery{ID: "m@1"}); m.State != c.state || m.Step != c.step || task.State != c.task || next != c.next {
 			t.Errorf("%s: %s by %s, with a task that is %s, after the advice %q", name, m.State, m.Step, task.State, next)
 		}

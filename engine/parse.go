@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -21,41 +20,6 @@ import (
 
 // RequestSchema is the value that a JSON request's schema field may have.
 const RequestSchema = "taskjournal.request.v1"
-
-// actions maps an action's name to the decoder of its arguments.
-var actions = map[string]func(args []byte) (Command, error){
-	"task.create":     decodeCommand[CreateTask],
-	"task.move":       decodeCommand[MoveTask],
-	"task.message":    decodeCommand[AddMessage],
-	"task.attach":     decodeCommand[AttachArtifact],
-	"task.answer":     decodeCommand[AnswerTask],
-	"task.retry":      decodeCommand[RetryTask],
-	"inbox.claim":     decodeCommand[ClaimTask],
-	"inbox.start":     decodeCommand[StartAttempt],
-	"inbox.renew":     decodeCommand[RenewClaim],
-	"inbox.release":   decodeCommand[ReleaseClaim],
-	"inbox.ask":       decodeCommand[AskInput],
-	"inbox.finish":    decodeCommand[FinishAttempt],
-	"inbox.trace":     decodeCommand[AttachTrace],
-	"inbox.expire":    decodeCommand[Expire],
-	"mission.open":    decodeCommand[OpenMission],
-	"mission.review":  decodeCommand[ReviewMission],
-	"mission.revise":  decodeCommand[ReviseMission],
-	"mission.gate":    decodeCommand[GateMission],
-	"mission.land":    decodeCommand[LandMission],
-	"mission.rebase":  decodeCommand[RebaseMission],
-	"mission.archive": decodeCommand[ArchiveMission],
-	"mission.abort":   decodeCommand[AbortMission],
-	"mission.intent":  decodeCommand[MissionIntent],
-	"mission.bump":    decodeCommand[BumpTarget],
-	"artifact.define": decodeCommand[DefineArtifactType],
-	"artifact.submit": decodeCommand[SubmitArtifact],
-	"task.prune":      decodeCommand[Prune],
-	"erase":           decodeCommand[Erase],
-	"append":          decodeCommand[Append],
-	"machine.define":  decodeCommand[DefineMachine],
-	"config.set":      decodeCommand[SetConfig],
-}
 
 const batchAction = "batch"
 
@@ -124,13 +88,17 @@ func parseRequest(text []byte) (req Request, err error) {
 }
 
 func decodeAction(action string, args []byte) (Command, error) {
-	if decode := actions[action]; decode != nil {
-		return decode(args)
+	if i := slices.IndexFunc(actions, func(a Action) bool { return a.Name == action }); i >= 0 {
+		return actions[i].decode(args)
 	}
 	if slices.Contains(directActions, action) {
 		return nil, directMutation("the action " + action)
 	}
-	known := strings.Join(slices.Sorted(maps.Keys(actions)), ", ")
+	var names []string
+	for _, a := range actions {
+		names = append(names, a.Name)
+	}
+	known := strings.Join(slices.Sorted(slices.Values(names)), ", ")
 	return nil, refuse(InvalidRequest, "the action %.40q is unknown here; use one of %s, or a batch of those", action, known)
 }
 

@@ -39,7 +39,7 @@ type Request struct {
 	Key string
 	// Actor defaults to the Engine's.
 	Actor string
-	// Grant, if not nil, limits the edges that the actor may take, and the actor must
+	// Grant, if not nil, limits what the actor may do, and the actor must
 	// be named. Otherwise a command takes its edge's role.
 	Grant *Grant
 	// ID is echoed in the reply or the error, and not stored.
@@ -137,7 +137,7 @@ func (e *Engine) run(ctx context.Context, j *job) {
 	valid := false
 	for i := range j.items {
 		it := &j.items[i]
-		if it.invalid = firstError(e.checkPresent(), it.request.checkGrant()); it.invalid != nil {
+		if it.invalid = firstError(e.checkPresent(), e.authorize(ctx, &it.request)); it.invalid != nil {
 			continue
 		} else if it.request.Actor == "" {
 			it.request.Actor = e.opts.Actor

@@ -124,12 +124,15 @@ func (s *Store) Arriving(e Entry) (bool, error) {
 
 // Has reports whether a blob is there.
 func (s *Store) Has(digest journal.Hash) (bool, error) {
-	_, err := vfs.Size(s.fs, s.path(digest))
+	_, err := s.Size(digest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	return err == nil, err
 }
+
+// Size returns that of a blob's file.
+func (s *Store) Size(digest journal.Hash) (int64, error) { return vfs.Size(s.fs, s.path(digest)) }
 
 // DamageError reports a blob that is missing, or is not what its name says.
 type DamageError struct {

@@ -104,8 +104,8 @@ func (w *storyWriter) writeCSV(f audit.Finding) {
 
 func (w *storyWriter) writeText(f audit.Finding) {
 	what := cell{f.Sentence, stateColour(f.To)}
-	if f.Attribution == audit.Imported {
-		what.text = "[imported] " + what.text
+	if f.Attribution != audit.SelfDeclared {
+		what.text = "[" + string(f.Attribution) + "] " + what.text
 	}
 	if f.Why != "" {
 		what.text += " (" + f.Why + ")"
@@ -129,7 +129,7 @@ func (w *storyWriter) end(noun string) {
 	case w.count == 0:
 		w.note("no %s matches", noun)
 	default:
-		w.printf("\nActors are self-declared. Beside [imported], the actor and the time are the source's, if it gave them.\n")
+		w.printf("\nActors are self-declared, unless a server has [authenticated] them. Beside [imported], the actor and the time are the source's, if it gave them.\n")
 	}
 }
 

@@ -60,7 +60,7 @@ func named(name string) func(pattern string) bool {
 	}
 }
 
-// hasText searches an object's values. A body's salt and request digest are
+// hasText searches an object's values. A body's salt, token and request digest are
 // random letters, in which short text would be found by chance.
 func hasText(object []byte, lower string, isBody bool) bool {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(object))
@@ -73,7 +73,7 @@ func hasText(object []byte, lower string, isBody bool) bool {
 		switch kind := token.Kind(); {
 		case kind != '"' && kind != '0':
 		case container == '{' && read%2 == 1: // A key.
-			if name := token.String(); isBody && dec.StackDepth() == 1 && (name == "salt" || name == "request") {
+			if name := token.String(); isBody && dec.StackDepth() == 1 && (name == "salt" || name == "request" || name == "token") {
 				_ = dec.SkipValue()
 			}
 		case strings.Contains(strings.ToLower(token.String()), lower):
