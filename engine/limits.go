@@ -46,6 +46,9 @@ func checkName(field, name string) error {
 	return nil
 }
 
+// IsName reports whether s can be an id, an actor, an agent or a key.
+func IsName(s string) bool { return checkName("", s) == nil }
+
 func checkOptionalName(field, name string) error {
 	if name == "" {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/journal"
@@ -29,6 +30,23 @@ func (p Point) String() string {
 		return "seq " + strconv.FormatUint(p.Seq, 10)
 	}
 	return p.Time.UTC().Format(time.RFC3339Nano)
+}
+
+// MarshalText gives a seq, or a time in RFC 3339.
+func (p Point) MarshalText() ([]byte, error) {
+	return []byte(strings.TrimPrefix(p.String(), "seq ")), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Point) UnmarshalText(text []byte) error {
+	if seq, err := strconv.ParseUint(string(text), 10, 63); err == nil && seq > 0 {
+		*p = Point{Seq: seq}
+	} else if t, err := time.Parse(time.RFC3339, string(text)); err == nil {
+		*p = Point{Time: t.UTC()}
+	} else {
+		return refuse(InvalidArgument, "give a seq from 1, or a time such as 2026-12-25T10:00:00Z")
+	}
+	return nil
 }
 
 // cutoff returns a test of whether a record of one stream lies at or before p.

@@ -156,7 +156,7 @@ func blockers(ev *event, dependencies []jsontext.Value) (ids []string) {
 		dep := objectOf(entry)
 		id := cmp.Or(dep.text("depends_on_id"), dep.text("id")) // The second is how bd show lists them.
 		switch kind := strings.ToLower(cmp.Or(dep.word("type"), dep.word("dependency_type"))); {
-		case kind == "" || kind == "blocks" && !isName(id):
+		case kind == "" || kind == "blocks" && !engine.IsName(id):
 			ev.flaw("missing_dependency", "dependency %d lacks a type or an id, and so blocks nothing", i+1)
 		case kind == "blocks":
 			ids = append(ids, id)

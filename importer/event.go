@@ -37,7 +37,7 @@ func (e *event) reject(rule, format string, args ...any) {
 
 // identify sets the task, and reports whether there is one.
 func (e *event) identify(o object, field string) bool {
-	if id := o.text(field); isName(id) {
+	if id := o.text(field); engine.IsName(id) {
 		e.Task = id
 	} else {
 		e.reject("no_id", "%q is missing, or is not an id of 1 to %d bytes with no control character", field, engine.MaxNameBytes)
@@ -47,7 +47,7 @@ func (e *event) identify(o object, field string) bool {
 
 func (e *event) name(o object, field string) string {
 	name := o.text(field)
-	if name != "" && !isName(name) {
+	if name != "" && !engine.IsName(name) {
 		e.flaw("bad_name", "%q is too long for a name, or holds a control character", field)
 		return ""
 	}
@@ -109,7 +109,7 @@ func (e *event) addPart(i int, p engine.Part) bool {
 		}
 	case max(len(p.Text), len(p.Data), len(p.Content)) > engine.MaxPartBytes || len(p.URI) > engine.MaxTextBytes || tooDeep(p.Data):
 		e.flaw("bad_part", "part %d is over the limit of %d MiB, and is kept only in the source record", i+1, engine.MaxPartBytes>>20)
-	case !isName(cmp.Or(p.Name, "none")) || !isName(cmp.Or(p.MediaType, "none")):
+	case !engine.IsName(cmp.Or(p.Name, "none")) || !engine.IsName(cmp.Or(p.MediaType, "none")):
 		e.flaw("bad_part", "the name or the media type of part %d is too long, or holds a control character", i+1)
 	default:
 		e.Parts = append(e.Parts, p)

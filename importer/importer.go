@@ -120,7 +120,7 @@ func Import(ctx context.Context, j Journal, r io.Reader, opts Options) (Counts, 
 func (r *Reading) check(ctx context.Context, j Journal) error {
 	named := r.IDField+r.StateField+r.ActorField+r.TimeField+r.Machine != ""
 	switch {
-	case r.To != "" && !isName(r.To):
+	case r.To != "" && !engine.IsName(r.To):
 		return invalid("to: an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
 	case r.Format == "" && named:
 		r.Format = Events

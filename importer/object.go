@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -98,7 +96,7 @@ func (o object) metadata(metadata map[string]string, except ...string) map[strin
 		metadata = map[string]string{}
 	}
 	for _, name := range slices.Sorted(maps.Keys(o)) {
-		if _, taken := metadata[name]; taken || slices.Contains(except, name) || !isName(name) || len(metadata) == engine.MaxEntries {
+		if _, taken := metadata[name]; taken || slices.Contains(except, name) || !engine.IsName(name) || len(metadata) == engine.MaxEntries {
 			continue
 		}
 		if text := plain(o[name]); present(o[name]) && len(text) <= engine.MaxTextBytes {
@@ -106,8 +104,4 @@ func (o object) metadata(metadata map[string]string, except ...string) map[strin
 		}
 	}
 	return metadata
-}
-
-func isName(s string) bool {
-	return s != "" && len(s) <= engine.MaxNameBytes && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }

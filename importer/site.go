@@ -150,7 +150,7 @@ func (s *site) removeAll(name string) error {
 // which could be missed.
 func (s *site) digestJournal(dir string) (journal.Hash, error) {
 	all := sha256.New()
-	derived := regexp.MustCompile(`^((lock|head|seal|key)\.lock|lock|snapshots/(lock|merge\.lock|.+\.(layer|manifest)|(taking|merging|manifest)\.tmp))$`)
+	derived := regexp.MustCompile(`^((lock|head|seal|key|token)\.lock|lock|snapshots/(lock|merge\.lock|.+\.(layer|manifest)|(taking|merging|manifest)\.tmp))$`)
 	var walk func(name string) error
 	walk = func(name string) error {
 		if derived.MatchString(filepath.ToSlash(name)) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/internal/input"
 )
 
@@ -106,7 +107,7 @@ func (b *lineQueue) take() (lines []requestLine, end error) {
 	return lines, b.end
 }
 
-func (a *app) apply(ctx context.Context, e *engine.Engine, in io.Reader) error {
+func (a *app) apply(ctx context.Context, e api.Journal, in io.Reader) error {
 	box := &lineQueue{}
 	box.changed.L = &box.mu
 	go box.fill(in)
@@ -135,7 +136,7 @@ func (a *app) apply(ctx context.Context, e *engine.Engine, in io.Reader) error {
 }
 
 // answer commits some lines and prints their replies. It returns the first refusal.
-func (a *app) answer(ctx context.Context, e *engine.Engine, lines []requestLine) (first *engine.Error, err error) {
+func (a *app) answer(ctx context.Context, e api.Journal, lines []requestLine) (first *engine.Error, err error) {
 	var requests []engine.Request
 	for _, line := range lines {
 		if line.err == nil {
@@ -150,12 +151,12 @@ func (a *app) answer(ctx context.Context, e *engine.Engine, lines []requestLine)
 		}
 		switch {
 		case result.Reply.Spawn != nil: // A claimer needs to know what the task says.
-			err = writeJSON(a.out, a.withText(ctx, e, result.Reply))
+			err = writeJSON(a.out, api.WithText(ctx, e, result.Reply, a.warn))
 		case result.Err == nil:
 			err = writeJSON(a.out, &result.Reply)
 		default:
 			failure := engine.AsError(fmt.Errorf("line %d: %w", line.number, result.Err))
-			if err = writeJSON(a.out, refusal{failure, failure.RequestID, line.number}); first == nil {
+			if err = writeJSON(a.out, api.Refusal{Error: failure, RequestID: failure.RequestID, Line: line.number}); first == nil {
 				first = failure
 			}
 		}

@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 // maxShownBytes bounds what is made safe for a terminal in memory.
 const maxShownBytes = 4 << 20
 
 // artifactQueryCommand makes a command that reads the artifacts which its flags pick.
-func (a *app) artifactQueryCommand(s spec, run func(context.Context, *engine.Engine, engine.ArtifactQuery) error) *cobra.Command {
+func (a *app) artifactQueryCommand(s spec, run func(context.Context, api.Journal, engine.ArtifactQuery) error) *cobra.Command {
 	var q engine.ArtifactQuery
 	s.run = func(ctx context.Context, _ []string) error {
 		e, err := a.open(ctx)
@@ -39,7 +40,7 @@ func (a *app) artifactQueryCommand(s spec, run func(context.Context, *engine.Eng
 func (a *app) artifactList() *cobra.Command {
 	var all bool
 	c := a.artifactQueryCommand(spec{use: "list", short: "List artifacts, oldest first", examples: "artifact list --task t1\nartifact list --run nightly-12 --all"},
-		func(ctx context.Context, e *engine.Engine, q engine.ArtifactQuery) error {
+		func(ctx context.Context, e api.Journal, q engine.ArtifactQuery) error {
 			q.AllVersions = all
 			list, err := e.Artifacts(ctx, q)
 			switch {
@@ -85,7 +86,7 @@ func (a *app) artifactGet() *cobra.Command {
 		long: `With --task it is that of the latest attempt that has one. The digest is checked as
 the content goes out, so trust it only with exit status 0. --json prints the receipt.`,
 		examples: "artifact get --task t1 --type report > report.json",
-	}, func(ctx context.Context, e *engine.Engine, q engine.ArtifactQuery) error {
+	}, func(ctx context.Context, e api.Journal, q engine.ArtifactQuery) error {
 		q.AllVersions = version != 0
 		list, err := e.Artifacts(ctx, q)
 		if err != nil {
@@ -151,7 +152,7 @@ func (a *app) artifactHandoff() *cobra.Command {
 	return c
 }
 
-func lastRun(ctx context.Context, e *engine.Engine, task string) (string, error) {
+func lastRun(ctx context.Context, e api.Journal, task string) (string, error) {
 	list, err := e.Artifacts(ctx, engine.ArtifactQuery{Task: task})
 	if err != nil {
 		return "", err

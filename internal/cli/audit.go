@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/audit"
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 func (a *app) auditCommand() *cobra.Command {
@@ -150,7 +151,7 @@ func (a *app) auditTimeline() *cobra.Command {
 				a.note("this does not check who signed the bundle; verify with --public-key does")
 				err = a.withBundle(bundle, func(b *audit.Bundle) error { return b.Timeline(ctx, q, visit) })
 			} else if err == nil {
-				err = a.withEngine(ctx, func(e *engine.Engine) error { return audit.Timeline(ctx, e, q, visit) })
+				err = a.withEngine(ctx, func(e api.Journal) error { return audit.Timeline(ctx, e, q, visit) })
 			}
 			if err == nil {
 				w.end("event")
@@ -167,7 +168,7 @@ func (a *app) auditTimeline() *cobra.Command {
 	return c
 }
 
-func (a *app) withEngine(ctx context.Context, use func(*engine.Engine) error) error {
+func (a *app) withEngine(ctx context.Context, use func(api.Journal) error) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err
@@ -200,7 +201,7 @@ func (a *app) auditFindings() *cobra.Command {
 			if err := w.begin(); err != nil {
 				return err
 			}
-			if err := a.withEngine(ctx, func(e *engine.Engine) error {
+			if err := a.withEngine(ctx, func(e api.Journal) error {
 				return audit.Findings(ctx, e, query(), func(f audit.Finding) error {
 					if !kinds.passes(named(string(f.Kind))) {
 						return nil
@@ -230,7 +231,7 @@ func (a *app) auditDiff() *cobra.Command {
 		long:     "Each is a seq, a time, or an age such as 2h. A may be 0, and B is now by default.",
 		examples: "audit diff 120 180\naudit diff 24h --json",
 		run: func(ctx context.Context, args []string) error {
-			return a.withEngine(ctx, func(e *engine.Engine) error {
+			return a.withEngine(ctx, func(e api.Journal) error {
 				var seqs [2]uint64
 				for i, arg := range append(args, "now")[:2] {
 					var err error
@@ -251,7 +252,7 @@ func (a *app) auditDiff() *cobra.Command {
 }
 
 // resolveArgument takes a time before the first record for seq 0.
-func resolveArgument(ctx context.Context, e *engine.Engine, arg string) (uint64, error) {
+func resolveArgument(ctx context.Context, e api.Journal, arg string) (uint64, error) {
 	var p engine.Point
 	if arg == "0" {
 		return 0, nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 
@@ -34,7 +35,7 @@ func (a *app) restoreCommand() *cobra.Command {
 journal, stop its writers and move it aside first.`,
 		examples: "restore /mnt/backups/fleet .journal",
 		run: func(ctx context.Context, args []string) error {
-			if err := checkDirName("SRC", args[0]); err != nil {
+			if err := cmp.Or(a.checkLocal(), checkDirName("SRC", args[0])); err != nil {
 				return err
 			}
 			expectLargeState()

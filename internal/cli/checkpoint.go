@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/audit"
-	"github.com/taskjournal/taskjournal/journal"
 )
 
 const maxNoteBytes = 64 << 10
@@ -42,6 +41,8 @@ func (a *app) signingKey(ctx context.Context, file string) (*audit.Key, error) {
 			return nil, err
 		}
 		return audit.ParseKey(text)
+	} else if a.serverURL() != "" {
+		return nil, usage("a server does not give out the journal's own key; make one with audit keygen, and give it as --signing-key")
 	}
 	dir, err := a.locate(ctx)
 	if err != nil {
@@ -84,13 +85,9 @@ a C2SP signed note over an RFC 6962 tree of the records' hashes.`,
 }
 
 func (a *app) checkpoint(ctx context.Context, key *audit.Key) (audit.Checkpoint, error) {
-	dir, err := a.locate(ctx)
+	log, err := a.openLog(ctx)
 	if err != nil {
 		return audit.Checkpoint{}, err
-	}
-	log, err := journal.Open(dir, journal.Options{})
-	if err != nil {
-		return audit.Checkpoint{}, a.explain(dir, err)
 	}
 	defer log.Close()
 	defer a.endProgress()

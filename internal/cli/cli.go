@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 // Main runs the program and exits.
@@ -39,11 +40,12 @@ type app struct {
 	journalFlag string // journal as it was given, before a command resolves it
 	actor       string
 	lockTimeout engine.Age
+	remote      remote
 
 	at engine.Point // of a command that reads the past
 
-	started bool           // the arguments were accepted
-	engine  *engine.Engine // once opened
+	started bool        // the arguments were accepted
+	engine  api.Journal // once opened
 }
 
 // exitStatus ends the program with a status, after the command has said why.
@@ -100,6 +102,7 @@ func (a *app) root() *cobra.Command {
 		a.replayCommand(), a.verifyCommand(), a.auditCommand(), a.checkpointCommand(), a.eraseCommand(),
 		a.repairCommand(), a.backupCommand(), a.restoreCommand(),
 		a.snapshotCommand(), a.machineCommand(), a.configCommand(),
+		a.serveCommand(), a.tokenCommands(), a.mcpCommand(),
 		a.importCommand(), a.exportCommand(), a.migrateCommand(), a.generateCommand(), a.demoCommand(), a.versionCommand())
 	root.Long = root.Short + `.
 
@@ -121,7 +124,8 @@ verify`)
 		return pflag.NormalizedName(name)
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.journal, "journal", "", "the journal's `directory` (default $TASKJOURNAL)")
+	flags.StringVar(&a.journal, "journal", "", "the journal's `directory`, or its server's URL (default $TASKJOURNAL)")
+	a.remote.addFlags(flags)
 	flags.StringVar(&a.actor, "actor", "", "the `name` that signs what is written (default $TASKJOURNAL_ACTOR, or your login name)")
 	flags.BoolVar(&a.json, "json", false, "print JSON: one object, or one a line for a list")
 	flags.Var(ageFlag{&a.lockTimeout}, "lock-timeout", "how long a write waits for other writers (default 30s)")

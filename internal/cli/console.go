@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
 
@@ -110,13 +111,6 @@ func writeJSON[T any](w io.Writer, value T) error {
 	return writeSafeJSON(w, append(line, '\n'))
 }
 
-// refusal is how an error looks in JSON.
-type refusal struct {
-	Error     *engine.Error `json:"error"`
-	RequestID string        `json:"request_id,omitzero"`
-	Line      int           `json:"line,omitzero"`
-}
-
 func (c *console) stderr(write func(io.Writer)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -127,7 +121,7 @@ func (c *console) stderr(write func(io.Writer)) {
 func (c *console) fail(err *engine.Error) {
 	c.stderr(func(w io.Writer) {
 		if c.json {
-			_ = writeJSON(w, refusal{Error: err})
+			_ = writeJSON(w, api.Refusal{Error: err})
 		} else {
 			fmt.Fprintf(w, "error: %s [%s]\n", safe(err.Message), err.Code)
 		}

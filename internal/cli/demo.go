@@ -25,7 +25,7 @@ landing. The journal is then verified, and left for you to explore.`,
 			if part == "" {
 				return a.demo(ctx)
 			}
-			e, err := a.open(ctx)
+			e, err := a.openEngine(ctx)
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/audit"
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 // writeOutput gives a new file its content, privately, and never leaves half of one.
@@ -74,7 +75,7 @@ signed checkpoint, and nothing of any other task. verify FILE checks it with no 
 			if output, err = outputName(args, output); err != nil {
 				return err
 			}
-			return a.withEngine(ctx, func(e *engine.Engine) error { return a.bundle(ctx, e, subject, keyFile, output, force) })
+			return a.withEngine(ctx, func(e api.Journal) error { return a.bundle(ctx, e, subject, keyFile, output, force) })
 		},
 	})
 	subjectFlags(c, &subject)
@@ -84,7 +85,7 @@ signed checkpoint, and nothing of any other task. verify FILE checks it with no 
 	return c
 }
 
-func (a *app) bundle(ctx context.Context, e *engine.Engine, subject engine.Subject, keyFile, output string, force bool) error {
+func (a *app) bundle(ctx context.Context, e api.Journal, subject engine.Subject, keyFile, output string, force bool) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	var manifest audit.Manifest
@@ -174,19 +175,34 @@ func (a *app) auditReport() *cobra.Command {
 	return c
 }
 
-func (a *app) report(ctx context.Context, q audit.Query, trust audit.Trust, output string, force bool) error {
+func (a *app) writeReport(ctx context.Context, q audit.Query, trust audit.Trust, out io.Writer) (v audit.Verdict, err error) {
+	if a.serverURL() != "" {
+		if len(trust.Checkpoints) > 0 || trust.PublicKey != "" {
+			return v, usage("a server's report cannot vouch for the server; check checkpoints with verify, or make the report where the files are")
+		}
+		c, err := a.connect(ctx)
+		if err != nil {
+			return v, err
+		}
+		return c.Report(ctx, q, out)
+	}
 	dir, err := a.locate(ctx)
 	if err != nil {
-		return err
+		return v, err
 	}
+	expectLargeState()
+	defer a.endProgress()
+	v, err = audit.WriteReport(ctx, dir, a.options(), q, trust, out, a.progress("verifying"))
+	return v, a.explain(dir, err)
+}
+
+func (a *app) report(ctx context.Context, q audit.Query, trust audit.Trust, output string, force bool) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	expectLargeState()
 	var verdict audit.Verdict
-	err = a.writeOutput(output, force, func(out io.Writer) (err error) {
-		verdict, err = audit.WriteReport(ctx, dir, a.options(), q, trust, out, a.progress("verifying"))
-		a.endProgress()
-		return a.explain(dir, err)
+	err := a.writeOutput(output, force, func(out io.Writer) (err error) {
+		verdict, err = a.writeReport(ctx, q, trust, out)
+		return err
 	})
 	if err == nil && a.json {
 		err = writeJSON(a.out, struct {

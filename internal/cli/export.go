@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/internal/export"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -52,7 +53,7 @@ fields. Neither has transitions: 'audit timeline' exports those.`,
 	return a.readsPast(c)
 }
 
-func exportTasks(ctx context.Context, e *engine.Engine, q engine.ListQuery, asCSV bool, w io.Writer) error {
+func exportTasks(ctx context.Context, e api.Journal, q engine.ListQuery, asCSV bool, w io.Writer) error {
 	rows := &console{out: bufio.NewWriter(w)}
 	for q.Limit = 1000; ; {
 		page, err := e.Tasks(ctx, q)
@@ -80,7 +81,7 @@ func taskRow(t *engine.Task) []string {
 	}
 }
 
-func exportA2A(ctx context.Context, e *engine.Engine, id string, w io.Writer) error {
+func exportA2A(ctx context.Context, e api.Journal, id string, w io.Writer) error {
 	t, err := e.Task(ctx, engine.TaskQuery{ID: id})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/importer"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/internal/input"
 )
 
@@ -75,7 +76,7 @@ func (r *importRun) run(ctx context.Context, name string) (err error) {
 		defer stop()
 		in.Total = uint64(info.Size())
 	}
-	var e *engine.Engine
+	var e api.Journal
 	if r.dryRun { // It imports into a journal that it then throws away.
 		if r.journal, err = os.MkdirTemp("", "taskjournal-dry-run-"); err != nil {
 			return err

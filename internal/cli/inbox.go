@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/internal/input"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -39,7 +40,7 @@ nothing is ready. Renew the claim before its lease ends.`,
 			if timeout >= 0 && !wait {
 				return usage("--timeout bounds --wait; give both")
 			}
-			return a.doWith(ctx, func(e *engine.Engine) (engine.Reply, error) {
+			return a.doWith(ctx, func(e api.Journal) (engine.Reply, error) {
 				req := engine.Request{Command: claim, Key: key}
 				if !wait {
 					return e.Do(ctx, req)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -63,16 +64,14 @@ log --follow --cursor-file reader.cursor`,
 var errEnough = errors.New("enough")
 
 func (r *logReader) run(ctx context.Context) error {
-	dir, err := r.locate(ctx)
+	if r.skipDamaged {
+		return r.salvage(ctx)
+	} else if r.follow {
+		r.remote.patience = time.Minute
+	}
+	log, err := r.openLog(ctx)
 	if err != nil {
 		return err
-	}
-	if r.skipDamaged {
-		return r.explain(dir, r.salvage(ctx, dir))
-	}
-	log, err := journal.Open(dir, journal.Options{})
-	if err != nil {
-		return r.explain(dir, err)
 	}
 	defer log.Close()
 	if err := r.start(ctx, log); err != nil {
@@ -96,18 +95,22 @@ func (r *logReader) run(ctx context.Context) error {
 }
 
 // salvage marks every gap, whatever the filters, since nobody knows what it held.
-func (r *logReader) salvage(ctx context.Context, dir string) error {
+func (r *logReader) salvage(ctx context.Context) error {
 	if r.follow || r.cursorFile != "" {
 		return usage("--skip-damaged reads the log once, and keeps no place in it; leave out --follow and --cursor-file")
 	}
-	err := journal.Salvage(ctx, dir, journal.Options{}, r.print, func(gap journal.Gap) error {
+	dir, err := r.locate(ctx)
+	if err != nil {
+		return err
+	}
+	err = journal.Salvage(ctx, dir, journal.Options{}, r.print, func(gap journal.Gap) error {
 		r.warn(fmt.Errorf("skipped damage in %v", gap))
 		return writeJSON(r.out, map[string]journal.Gap{"gap": gap})
 	})
 	if errors.Is(err, errEnough) {
 		return nil
 	}
-	return err
+	return r.explain(dir, err)
 }
 
 // start sets the cursor from the file, or else from --from.

@@ -23,7 +23,9 @@ not been written to and is not in use. After a crash, run the same command again
 		run: func(ctx context.Context, args []string) error {
 			ctx, stop := interruptible(ctx)
 			defer stop()
-			switch {
+			switch err := a.checkLocal(); {
+			case err != nil:
+				return err
 			case receipt != "" && len(args) == 0:
 				return a.rollback(ctx, receipt)
 			case receipt != "" || len(args) != 2:

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/runner"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
@@ -43,7 +44,7 @@ kept as evidence: see mission trace. Ctrl-C records nothing.`,
 		}
 		req := engine.Request{Command: gate, Key: f.key}
 		if program == nil {
-			return a.doMission(ctx, func(e *engine.Engine) (engine.Reply, error) { return e.Do(ctx, req) })
+			return a.doMission(ctx, func(e api.Journal) (engine.Reply, error) { return e.Do(ctx, req) })
 		}
 		command, err := a.program(ctx, program, echo)
 		if err != nil {
@@ -61,7 +62,7 @@ func (a *app) runCheck(ctx context.Context, g runner.Gate, req engine.Request) e
 	checking, stop := interruptible(ctx)
 	defer stop()
 	var reply engine.Reply
-	err := a.doMission(ctx, func(e *engine.Engine) (_ engine.Reply, err error) {
+	err := a.doMission(ctx, func(e api.Journal) (_ engine.Reply, err error) {
 		g.Journal = e
 		reply, err = g.Run(checking, req)
 		return reply, err

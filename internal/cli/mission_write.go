@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 func (a *app) missionCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func (a *app) missionStep(s spec, build func(f missionFlags, args []string) (eng
 		if err != nil {
 			return err
 		}
-		return a.doMission(ctx, func(e *engine.Engine) (engine.Reply, error) {
+		return a.doMission(ctx, func(e api.Journal) (engine.Reply, error) {
 			return e.Do(ctx, engine.Request{Command: command, Key: f.key})
 		})
 	})
@@ -58,7 +59,7 @@ func headFlag(c *cobra.Command, expect *engine.Expect) {
 }
 
 // doMission is doWith, and then says what comes next.
-func (a *app) doMission(ctx context.Context, do func(*engine.Engine) (engine.Reply, error)) error {
+func (a *app) doMission(ctx context.Context, do func(api.Journal) (engine.Reply, error)) error {
 	var id string
 	err := a.doWith(ctx, do, func(r engine.Reply) string {
 		m := r.Mission

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
@@ -34,7 +35,10 @@ func checkNotURL(what, dir string) error {
 		return usage("%s is %q; give a directory", what, dir)
 	}
 	if scheme, _, isURL := strings.Cut(dir, "://"); isURL {
-		return usage("this release keeps journals in directories, and cannot open a %.20q URL", scheme)
+		if scheme = strings.ToLower(scheme); scheme == "http" || scheme == "https" {
+			return usage("this needs the journal's files, and %s is a server's URL; run it on the server's machine, with a directory", what)
+		}
+		return usage("a journal is a directory, or a server's http or https URL, and cannot be a %.20q URL", scheme)
 	}
 	return nil
 }
@@ -132,16 +136,57 @@ func (a *app) options() engine.Options {
 	return engine.Options{Actor: actor, LockTimeout: wait, Warn: a.warn}
 }
 
-// open opens the engine, which main closes. It returns its past if --at says so.
-func (a *app) open(ctx context.Context) (*engine.Engine, error) {
-	dir, err := a.locate(ctx)
-	if err == nil {
-		a.engine, err = engine.Open(ctx, dir, a.options())
+// open opens the journal, which main closes. It returns its past if --at says so.
+func (a *app) open(ctx context.Context) (api.Journal, error) {
+	if a.serverURL() != "" {
+		c, err := a.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return c.At(a.at), nil
 	}
+	e, err := a.openEngine(ctx)
 	if err == nil && !a.at.IsZero() {
-		return a.engine.At(ctx, a.at) // The process's end closes it.
+		e, err = e.At(ctx, a.at) // The process's end closes it.
 	}
-	return a.engine, a.explain(dir, err)
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// openEngine is open for a command that needs the files.
+func (a *app) openEngine(ctx context.Context) (*engine.Engine, error) {
+	dir, err := a.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.Open(ctx, dir, a.options())
+	if err != nil {
+		return nil, a.explain(dir, err)
+	}
+	a.engine = e
+	return e, nil
+}
+
+// openLog is for a command that needs no state, and so works on a history that breaks a rule.
+func (a *app) openLog(ctx context.Context) (journal.Log, error) {
+	if a.serverURL() != "" {
+		j, err := a.open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return j.Log(), nil
+	}
+	dir, err := a.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	log, err := journal.Open(dir, journal.Options{})
+	if err != nil {
+		return nil, a.explain(dir, err)
+	}
+	return log, nil
 }
 
 // explain adds the next step to a missing journal.

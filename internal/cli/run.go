@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -66,10 +65,8 @@ func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return c, usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
 	}
-	if a.journal, err = a.locate(ctx); err == nil {
-		a.journal, err = filepath.Abs(a.journal)
-	}
-	c = runner.Command{Args: args, Warn: a.warn, Env: []string{"TASKJOURNAL=" + a.journal, "TASKJOURNAL_ACTOR=" + cmp.Or(a.options().Actor, "unknown")}}
+	c = runner.Command{Args: args, Warn: a.warn}
+	c.Env, err = a.environment(ctx)
 	if echoes {
 		c.Echo = echo{a.console}
 	}
@@ -77,6 +74,7 @@ func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner
 }
 
 func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []string) error {
+	a.remote.patience = max(time.Duration(flags.lease), engine.DefaultLease)
 	command, err := a.program(ctx, args, flags.echo)
 	if err != nil {
 		return err

@@ -34,15 +34,16 @@ journal, init changes nothing.`,
 	})
 }
 
-func (a *app) init(ctx context.Context, dir string) (err error) {
-	a.engine, err = engine.Create(ctx, dir, a.options())
+func (a *app) init(ctx context.Context, dir string) error {
+	e, err := engine.Create(ctx, dir, a.options())
 	existed := errors.Is(err, engine.JournalExists)
 	if existed {
-		a.engine, err = engine.Open(ctx, dir, a.options())
+		e, err = engine.Open(ctx, dir, a.options())
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	switch a.engine = e; {
 	case a.json:
 		return writeJSON(a.out, struct {
 			Path    string `json:"path"`
@@ -62,7 +63,9 @@ func (a *app) statusCommand() *cobra.Command {
 		use: "status", short: "Show the journal's head, size, tasks and anything that needs attention",
 		examples: "status\nstatus --json | jq .head",
 		run: func(ctx context.Context, _ []string) (err error) {
-			if a.journal, err = a.locate(ctx); err != nil {
+			if url := a.serverURL(); url != "" {
+				a.journal = url
+			} else if a.journal, err = a.locate(ctx); err != nil {
 				return err
 			}
 			e, err := a.open(ctx)

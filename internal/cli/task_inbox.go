@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/projection"
 )
 
@@ -87,7 +88,7 @@ func (a *app) taskTrace() *cobra.Command {
 	return c
 }
 
-func (a *app) printTrace(ctx context.Context, e *engine.Engine, t engine.Task, attempt int) error {
+func (a *app) printTrace(ctx context.Context, e api.Journal, t engine.Task, attempt int) error {
 	var claim *projection.Claim
 	for i, c := range t.Attempts {
 		if c.Attempt == attempt || attempt == 0 && (!c.Trace.IsZero() || claim == nil || claim.Trace.IsZero()) {

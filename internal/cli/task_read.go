@@ -13,11 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 // taskQueryCommand makes a command that reads one task, now or in the past.
-func (a *app) taskQueryCommand(s spec, run func(context.Context, *engine.Engine, engine.TaskQuery) error) *cobra.Command {
+func (a *app) taskQueryCommand(s spec, run func(context.Context, api.Journal, engine.TaskQuery) error) *cobra.Command {
 	var q engine.TaskQuery
 	var last *int
 	s.run = func(ctx context.Context, args []string) error {
@@ -38,7 +39,7 @@ func (a *app) taskShow() *cobra.Command {
 	return a.taskQueryCommand(spec{
 		use: "show ID", short: "Show a task with its transitions and messages",
 		examples: "task show t1\ntask show t1 --at 2026-12-25T10:00:00Z --json",
-	}, func(ctx context.Context, e *engine.Engine, q engine.TaskQuery) error {
+	}, func(ctx context.Context, e api.Journal, q engine.TaskQuery) error {
 		t, err := e.Task(ctx, q)
 		if err != nil {
 			return err
@@ -99,7 +100,7 @@ func (a *app) taskHistory() *cobra.Command {
 		use: "history ID", short: "Tell a task's story, event by event",
 		long:     "An imported event is shown with its source's time and line.",
 		examples: "task history t1\ntask history t1 --last 5 --json",
-	}, func(ctx context.Context, e *engine.Engine, q engine.TaskQuery) error {
+	}, func(ctx context.Context, e api.Journal, q engine.TaskQuery) error {
 		events, err := e.History(ctx, q)
 		if err != nil {
 			return err
@@ -147,6 +148,7 @@ task list --state failed --project docs --json`,
 	f := c.Flags()
 	f.StringVar(&q.State, "state", "", "only tasks in this `state`")
 	f.StringVar(&q.Agent, "agent", "", "only tasks from or to this `agent`")
+	f.StringVar(&q.Text, "text", "", "only tasks with this `text`, in any letter case, in their id, agents or description")
 	f.BoolVar(&q.Pending, "pending", false, "only open tasks; with --agent, only those to that agent")
 	f.BoolVar(&q.Pruned, "pruned", false, "the pruned tasks, instead of the others")
 	f.Var(pairsFlag{pairs: &q.Metadata}, "metadata", "only tasks with this metadata; may be repeated")
@@ -200,13 +202,13 @@ terminal state counts as completed.`,
 	return c
 }
 
-func (a *app) wait(ctx context.Context, e *engine.Engine, id string) error {
+func (a *app) wait(ctx context.Context, e api.Journal, id string) error {
 	state, err := e.WaitTask(ctx, id)
 	if err != nil {
 		return err
 	}
 	if a.json {
-		t, err := e.Task(context.WithoutCancel(ctx), engine.TaskQuery{ID: id, At: engine.Point{Seq: state.LastSeq}, Last: replyEvents})
+		t, err := e.Task(context.WithoutCancel(ctx), engine.TaskQuery{ID: id, At: engine.Point{Seq: state.LastSeq}, Last: api.ReplyEvents})
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
 )
 
 func (a *app) taskCommand() *cobra.Command {
@@ -16,37 +17,14 @@ func (a *app) taskCommand() *cobra.Command {
 		a.taskShow(), a.taskList(), a.taskHistory(), a.taskWait(), a.taskPrune())
 }
 
-// replyEvents bounds the history in a write's JSON reply, so that writing to a
-// long task stays quick.
-const replyEvents = 100
-
-// taskReply is a Reply whose task has its text.
-type taskReply struct {
-	engine.Reply
-	Task engine.Task `json:"task"`
-}
-
 // do carries out one command and prints its reply. summary says what happened.
 func (a *app) do(ctx context.Context, command engine.Command, key string, summary func(engine.Reply) string) error {
-	return a.doWith(ctx, func(e *engine.Engine) (engine.Reply, error) {
+	return a.doWith(ctx, func(e api.Journal) (engine.Reply, error) {
 		return e.Do(ctx, engine.Request{Command: command, Key: key})
 	}, summary)
 }
 
-// withText adds a task's text and recent history to a reply about it.
-func (a *app) withText(ctx context.Context, e *engine.Engine, reply engine.Reply) taskReply {
-	task, err := e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, Last: replyEvents})
-	if err == nil && task.LastSeq != reply.Task.LastSeq {
-		task, err = e.Task(ctx, engine.TaskQuery{ID: reply.Task.ID, At: engine.Point{Seq: reply.Seq}, Last: replyEvents})
-	}
-	if err != nil { // The command is durable, and must not seem to have failed.
-		a.warn(fmt.Errorf("the command succeeded, but the task's history could not be read: %w", err))
-	}
-	task.Task = reply.Task
-	return taskReply{reply, task}
-}
-
-func (a *app) doWith(ctx context.Context, do func(*engine.Engine) (engine.Reply, error), summary func(engine.Reply) string) error {
+func (a *app) doWith(ctx context.Context, do func(api.Journal) (engine.Reply, error), summary func(engine.Reply) string) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err
@@ -56,7 +34,7 @@ func (a *app) doWith(ctx context.Context, do func(*engine.Engine) (engine.Reply,
 	case err != nil:
 		return err
 	case a.json && reply.Task.ID != "":
-		return writeJSON(a.out, a.withText(ctx, e, reply))
+		return writeJSON(a.out, api.WithText(ctx, e, reply, a.warn))
 	case a.json:
 		return writeJSON(a.out, reply)
 	}

@@ -52,12 +52,19 @@ func (a *app) verify(ctx context.Context, args []string, trust audit.Trust) (ver
 		})
 		return verdict, err
 	}
+	defer a.endProgress()
+	if a.serverURL() != "" {
+		c, err := a.connect(ctx)
+		if err != nil {
+			return verdict, err
+		}
+		return c.Verify(ctx, trust, a.progress("verifying"))
+	}
 	dir, err := a.locate(ctx)
 	if err != nil {
 		return verdict, err
 	}
 	expectLargeState()
-	defer a.endProgress()
 	verdict, err = audit.Verify(ctx, dir, a.options(), trust, a.progress("verifying"))
 	return verdict, a.explain(dir, err)
 }
@@ -114,13 +121,9 @@ func (a *app) replayCommand() *cobra.Command {
 		long:     "The digest is the same with and without a snapshot. Nothing is written.",
 		examples: "replay\nreplay --no-snapshot --stats\nreplay --at 1200 --json",
 		run: func(ctx context.Context, _ []string) error {
-			dir, err := a.locate(ctx)
+			r, err := a.replay(ctx, how)
 			if err != nil {
 				return err
-			}
-			r, err := engine.Replay(ctx, dir, a.options(), how)
-			if err != nil {
-				return a.explain(dir, err)
 			}
 			if !a.json {
 				a.printReplayed(r, stats)
@@ -136,6 +139,21 @@ func (a *app) replayCommand() *cobra.Command {
 	c.Flags().BoolVar(&stats, "stats", false, "show what was read, and the time of each phase")
 	atFlag(c, &how.At)
 	return c
+}
+
+func (a *app) replay(ctx context.Context, how engine.ReplayOptions) (r engine.Replayed, err error) {
+	if a.serverURL() != "" {
+		c, err := a.connect(ctx)
+		if err != nil {
+			return r, err
+		}
+		return c.Replay(ctx, how)
+	}
+	dir, err := a.locate(ctx)
+	if err == nil {
+		r, err = engine.Replay(ctx, dir, a.options(), how)
+	}
+	return r, a.explain(dir, err)
 }
 
 func (a *app) printReplayed(r engine.Replayed, stats bool) {

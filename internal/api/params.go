@@ -1,0 +1,164 @@
+package api
+
+import (
+	"cmp"
+	"encoding"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/taskjournal/taskjournal/engine"
+)
+
+// Param is a field of an endpoint's parameters, under its name in snake case. A slice
+// repeats its parameter, and a map repeats it as KEY=VALUE.
+type Param struct {
+	Name   string
+	InPath bool
+	reflect.StructField
+}
+
+// Params lists the parameters that a route takes as the fields of t.
+func (r Route) Params(t reflect.Type) (params []Param) {
+	for _, f := range reflect.VisibleFields(t) {
+		if f.IsExported() && !f.Anonymous {
+			name := snake(f.Name)
+			params = append(params, Param{name, strings.Contains(r.Path, "{"+name+"}"), f})
+		}
+	}
+	return params
+}
+
+func snake(name string) string {
+	var b strings.Builder
+	for i, r := range name {
+		if i > 0 && unicode.IsUpper(r) && unicode.IsLower(rune(name[i-1])) {
+			b.WriteByte('_')
+		}
+		b.WriteRune(unicode.ToLower(r))
+	}
+	return b.String()
+}
+
+// placeholder stands in a path for an id that no path can hold, which is then a parameter.
+const placeholder = "-"
+
+// URL returns the path and the query that call e with q. at is for an endpoint that is Past.
+func (e Endpoint[Q, R]) URL(q Q, at engine.Point) string {
+	path, query, v := e.Path, url.Values{}, reflect.ValueOf(q)
+	for _, p := range e.Params(v.Type()) {
+		texts := format(v.FieldByIndex(p.Index))
+		if text := strings.Join(texts, ""); p.InPath {
+			if !slices.Contains([]string{"", ".", "..", "/"}, text) {
+				path = strings.Replace(path, "{"+p.Name+"}", url.PathEscape(text), 1)
+				continue
+			}
+			path, texts = strings.Replace(path, "{"+p.Name+"}", placeholder, 1), []string{text}
+		}
+		query[p.Name] = texts
+	}
+	if e.Past {
+		query["at"] = format(reflect.ValueOf(at))
+	}
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}
+
+func format(v reflect.Value) (texts []string) {
+	if v.IsZero() {
+		return nil
+	}
+	switch value := reflect.Indirect(v).Interface().(type) {
+	case encoding.TextMarshaler:
+		text, _ := value.MarshalText() // Only a time past the year 9999 fails, and the server then refuses it.
+		return []string{string(text)}
+	case []string:
+		return value
+	case map[string]string:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			texts = append(texts, strings.NewReplacer("%", "%25", "=", "%3D").Replace(key)+"="+value[key])
+		}
+		return texts
+	default:
+		return []string{fmt.Sprint(value)}
+	}
+}
+
+// Parse is the inverse of URL. It refuses a parameter that is unknown, or repeated without need.
+func (e Endpoint[Q, R]) Parse(rawQuery string, pathValue func(name string) string) (q Q, at engine.Point, err error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return q, at, Refuse(engine.InvalidRequest, "the query is not valid: %v; percent-encode its values", err)
+	}
+	fields, v := map[string]reflect.Value{}, reflect.ValueOf(&q).Elem()
+	for _, p := range e.Params(v.Type()) {
+		fields[p.Name] = v.FieldByIndex(p.Index)
+		if text := pathValue(p.Name); p.InPath && (text != placeholder || !query.Has(p.Name)) {
+			query.Add(p.Name, text)
+		}
+	}
+	if e.Past {
+		fields["at"] = reflect.ValueOf(&at).Elem()
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		field, known := fields[name]
+		if !known {
+			return q, at, Refuse(engine.InvalidRequest, "the parameter %.40q is unknown; here there are: %s", name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(fields)), ", "), "none"))
+		} else if err := parse(field, query[name]); err != nil {
+			return q, at, Refuse(engine.InvalidRequest, "the parameter %s is not valid: %v", name, err)
+		}
+	}
+	return q, at, nil
+}
+
+func parse(v reflect.Value, texts []string) (err error) {
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	text := texts[0]
+	if len(texts) > 1 && v.Kind() != reflect.Slice && v.Kind() != reflect.Map {
+		return errors.New("give it once")
+	} else if text == "" { // An unset variable would otherwise drop a key or a filter in silence.
+		return errors.New("it is empty; give a value, or leave it out")
+	}
+	switch into := v.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		return into.UnmarshalText([]byte(text))
+	case *string:
+		*into = text
+	case *[]string:
+		*into = texts
+	case *map[string]string:
+		*into, err = parsePairs(texts)
+	case *bool:
+		if *into, err = strconv.ParseBool(text); err != nil {
+			return errors.New("give true or false")
+		}
+	default:
+		n, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return errors.New("give a whole number, not negative")
+		}
+		v.Set(reflect.ValueOf(n).Convert(v.Type()))
+	}
+	return err
+}
+
+func parsePairs(texts []string) (map[string]string, error) {
+	pairs := map[string]string{}
+	for _, text := range texts {
+		key, value, ok := strings.Cut(text, "=")
+		key = strings.NewReplacer("%25", "%", "%3D", "=").Replace(key)
+		if _, taken := pairs[key]; taken || !ok {
+			return nil, errors.New("give KEY=VALUE, once for each key")
+		}
+		pairs[key] = value
+	}
+	return pairs, nil
+}

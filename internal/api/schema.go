@@ -1,0 +1,109 @@
+package api
+
+import (
+	"cmp"
+	"encoding"
+	stdjson "encoding/json"
+	"path"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// Schema is the part of JSON Schema that describes our types. The zero one takes any value.
+type Schema struct {
+	Ref         string             `json:"$ref,omitzero"`
+	Type        string             `json:"type,omitzero"`
+	Const       string             `json:"const,omitzero"`
+	Enum        []string           `json:"enum,omitempty"`
+	Format      string             `json:"format,omitzero"`
+	Pattern     string             `json:"pattern,omitzero"`
+	Encoding    string             `json:"contentEncoding,omitzero"`
+	Description string             `json:"description,omitzero"`
+	Items       *Schema            `json:"items,omitzero"`
+	Properties  map[string]*Schema `json:"properties,omitempty"`
+	Required    []string           `json:"required,omitempty"`
+	Values      *Schema            `json:"additionalProperties,omitzero"`
+	// Closed is false, for an object that takes no other property, or nil.
+	Closed *bool     `json:"unevaluatedProperties,omitzero"`
+	OneOf  []*Schema `json:"oneOf,omitempty"`
+}
+
+// Schemas collects those of named structs, which others then refer to. A nil one
+// spells every struct out in its place.
+type Schemas map[string]*Schema
+
+// Ref returns a reference to a named schema of an OpenAPI document.
+func Ref(name string) *Schema { return &Schema{Ref: "#/components/schemas/" + name} }
+
+// Of describes a type as it is encoded.
+func (all Schemas) Of(t reflect.Type) *Schema {
+	if s := scalar(t); s != nil {
+		return s
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return all.Of(t.Elem())
+	case reflect.Slice:
+		return &Schema{Type: "array", Items: all.Of(t.Elem())}
+	case reflect.Map:
+		return &Schema{Type: "object", Values: all.Of(t.Elem())}
+	default:
+	}
+	if all == nil {
+		return all.Object(t)
+	}
+	name := path.Base(t.PkgPath()) + "." + t.Name()
+	if all[name] == nil {
+		all[name] = new(Schema) // First, since it may hold itself.
+		*all[name] = *all.Object(t)
+	}
+	return Ref(name)
+}
+
+func scalar(t reflect.Type) *Schema {
+	switch t {
+	case reflect.TypeFor[time.Time]():
+		return &Schema{Type: "string", Format: "date-time"}
+	case reflect.TypeFor[journal.Hash]():
+		return &Schema{Type: "string", Pattern: "^[0-9a-f]{64}$"}
+	case reflect.TypeFor[engine.Age]():
+		return &Schema{Type: "string", Description: "A duration, such as 90s, 36h or 30d"}
+	case reflect.TypeFor[engine.Point]():
+		return &Schema{Type: "string", Description: "A seq, or a time in RFC 3339"}
+	case reflect.TypeFor[stdjson.RawMessage]():
+		return &Schema{}
+	case reflect.TypeFor[[]byte]():
+		return &Schema{Type: "string", Encoding: "base64"}
+	}
+	switch v := reflect.Zero(t); {
+	case t.Kind() == reflect.String || t.Kind() != reflect.Pointer && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return &Schema{Type: "string"}
+	case t.Kind() == reflect.Bool:
+		return &Schema{Type: "boolean"}
+	case v.CanInt() || v.CanUint():
+		return &Schema{Type: "integer"}
+	}
+	return nil
+}
+
+// Object spells out a struct. As in its encoding, an outer field hides an embedded one.
+func (all Schemas) Object(t reflect.Type) *Schema {
+	s := &Schema{Type: "object", Properties: map[string]*Schema{}}
+	for level := []reflect.Type{t}; len(level) > 0; level = level[1:] {
+		for f := range level[0].Fields() {
+			switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
+			case f.Anonymous && name == "" && f.Type.Kind() == reflect.Pointer:
+				level = append(level, f.Type.Elem())
+			case f.Anonymous && name == "":
+				level = append(level, f.Type)
+			case f.IsExported() && name != "-" && s.Properties[cmp.Or(name, f.Name)] == nil:
+				s.Properties[cmp.Or(name, f.Name)] = all.Of(f.Type)
+			}
+		}
+	}
+	return s
+}

@@ -1,0 +1,214 @@
+// Package client reaches a journal through its server.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+)
+
+// Options says how to reach a server.
+type Options struct {
+	Token string
+	TLS   *tls.Config // nil for the system's authorities
+	// Patience is how long a call goes on trying while the server is away. A command that
+	// may have arrived is sent again only if that cannot do it twice.
+	Patience time.Duration
+}
+
+// Client is an api.Journal. It is safe for many goroutines.
+type Client struct {
+	*connection
+	at engine.Point
+}
+
+var _ api.Journal = (*Client)(nil)
+
+type connection struct {
+	base     string
+	opts     Options
+	http     *http.Client
+	identity api.Identity
+	runs     sync.Map // from the digest of each listed artifact to its run, by which a runner may fetch it
+}
+
+// Open asks the server at a URL who the token is.
+func Open(ctx context.Context, address string, opts Options) (*Client, error) {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return nil, api.Refuse(engine.InvalidArgument, "the journal's URL must be as http://HOST:PORT, with no user, password or query; give the token with --token-file")
+	case opts.Token == "":
+		return nil, api.Refuse(engine.MissingAuthority, "a server needs a token; give --token-file or set TASKJOURNAL_TOKEN. token create makes one, on the server's machine")
+	case !engine.IsName(opts.Token):
+		return nil, api.Refuse(engine.InvalidArgument, "the token is not one line of text; give only what token create has printed")
+	}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: opts.TLS, TLSHandshakeTimeout: connectTime,
+		DialContext: (&net.Dialer{Timeout: connectTime}).DialContext,
+		// It gives a connection up before the server does, so that no command is sent into one that is closing.
+		IdleConnTimeout: 20 * time.Second, MaxIdleConnsPerHost: 64,
+	}
+	c := &Client{connection: &connection{base: strings.TrimSuffix(u.String(), "/"), opts: opts, http: &http.Client{
+		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}}
+	ctx, cancel := context.WithTimeout(ctx, 3*connectTime)
+	defer cancel()
+	// A wrong address is told at once, whatever the patience.
+	if _, err := c.try(ctx, exchange{Route: api.Identify.Route, path: api.Identify.Path, read: into(&c.identity)}); errors.Is(err, engine.Timeout) {
+		return nil, api.Refuse(engine.Unavailable, "%s does not answer; check the address, and that the server runs", c.base)
+	} else if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+const (
+	connectTime = 10 * time.Second
+	pollTime    = 30 * time.Second
+	// answerTime bounds a command or a long poll, so that a server which hangs does not hang its runners.
+	answerTime = 3 * time.Minute
+)
+
+// Identity tells who the token is.
+func (c *Client) Identity() api.Identity { return c.identity }
+
+// At returns a Client whose queries see the journal as it was.
+func (c *Client) At(p engine.Point) *Client { return &Client{c.connection, p} }
+
+// Close implements api.Journal.
+func (c *Client) Close() error {
+	c.http.CloseIdleConnections()
+	return nil
+}
+
+// exchange is one call of a route.
+type exchange struct {
+	api.Route
+	path string
+	body func() (io.Reader, error) // nil for none
+	// repeatable is set if doing it twice is as doing it once.
+	repeatable bool
+	// read takes the answer. With keep set it also takes over the closing of its body.
+	read func(*http.Response) error
+	keep bool
+}
+
+func into[R any](result *R) func(*http.Response) error {
+	return func(resp *http.Response) error {
+		*result = *new(R)
+		return json.UnmarshalRead(resp.Body, result)
+	}
+}
+
+// call repeats an exchange while the server is away, for as long as its patience lasts.
+func (c *connection) call(ctx context.Context, x exchange) error {
+	var deadline time.Time
+	var doubt error // an earlier try may have arrived
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		arrived, err := c.try(ctx, x)
+		if !errors.Is(err, engine.Unavailable) && !arrived {
+			return err
+		} else if arrived {
+			doubt = err
+		}
+		deadline = cmp.Or(deadline, time.Now().Add(c.opts.Patience))
+		if arrived && !x.repeatable || !time.Now().Before(deadline) {
+			return cmp.Or(doubt, err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return cmp.Or[error](doubt, engine.AsError(ctx.Err()))
+		}
+	}
+}
+
+// try sets doubt if a command may have arrived, and has had no answer.
+func (c *connection) try(ctx context.Context, x exchange) (doubt bool, err error) {
+	var body io.Reader
+	if x.body != nil {
+		if body, err = x.body(); err != nil {
+			return false, err
+		}
+	}
+	var connected atomic.Bool
+	req, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}), x.Method, c.base+x.path, body)
+	if err != nil {
+		return false, err
+	}
+	if req.Header.Set("Authorization", "Bearer "+c.opts.Token); x.Takes != "" {
+		req.Header.Set("Content-Type", x.Takes)
+	}
+	resp, err := c.http.Do(req)
+	if err == nil {
+		if !x.keep || resp.StatusCode != http.StatusOK {
+			defer resp.Body.Close()
+		}
+		if err = c.receive(resp, x); err == nil {
+			return false, nil
+		} else if refusal, ok := errors.AsType[*engine.Error](err); ok {
+			return false, refusal
+		}
+	}
+	if u, ok := errors.AsType[*url.Error](err); ok {
+		err = u.Err
+	}
+	switch _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); {
+	case x.Method != http.MethodGet && connected.Load():
+		return true, api.Refuse(engine.OutcomeUnknown, "%s gave no answer (%v), so the command may or may not be stored. Repeat it with the same key; if it had none, look for it in the log first", c.base, err)
+	case ctx.Err() != nil:
+		return false, engine.AsError(ctx.Err())
+	case untrusted:
+		return false, api.Refuse(engine.Failed, "the certificate of %s is not trusted (%v); name its authority, or itself, with --ca-file", c.base, err)
+	}
+	return false, api.Refuse(engine.Unavailable, "%s cannot be reached (%v); check the address and whether it is http or https, and that the server runs", c.base, err)
+}
+
+// receive returns an *engine.Error only for a definite answer.
+func (c *connection) receive(resp *http.Response, x exchange) error {
+	if resp.StatusCode == http.StatusOK {
+		return x.read(resp)
+	}
+	var refusal api.Refusal
+	if json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &refusal) == nil && refusal.Error != nil && refusal.Error.Code != "" {
+		return refusal.Error
+	} else if resp.StatusCode >= http.StatusInternalServerError { // As from a proxy, which may have passed the request on.
+		return errors.New(resp.Status)
+	}
+	return api.Refuse(engine.Failed, "%s answered %.40q, and not as a journal's server does; check the address, and whether it is http or https", c.base, resp.Status)
+}
+
+// ask calls an endpoint that takes no body and gives JSON.
+func ask[Q, R any](ctx context.Context, c *Client, e api.Endpoint[Q, R], q Q) (result R, err error) {
+	err = c.call(ctx, exchange{Route: e.Route, path: e.URL(q, c.at), repeatable: true, read: into(&result)})
+	return result, err
+}
+
+// await repeats a long poll until it has its answer, or ctx ends.
+func await[Q, R any](ctx context.Context, c *Client, e api.Endpoint[Q, R], q Q) (R, error) {
+	for {
+		poll, cancel := context.WithTimeout(ctx, answerTime)
+		result, err := ask(poll, c, e, q)
+		if cancel(); !errors.Is(err, engine.Timeout) || ctx.Err() != nil {
+			return result, err
+		}
+	}
+}

@@ -1,0 +1,208 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+)
+
+func content(text []byte) func() (io.Reader, error) {
+	return func() (io.Reader, error) { return bytes.NewReader(text), nil }
+}
+
+func repeatable(req engine.Request) bool {
+	switch req.Command.(type) {
+	case engine.StartAttempt, engine.RenewClaim, engine.FinishAttempt, engine.AttachTrace, engine.SubmitArtifact:
+		return true
+	}
+	return req.Key != ""
+}
+
+// Do implements api.Journal. The actor is the token's, whatever the request says.
+func (c *Client) Do(ctx context.Context, req engine.Request) (engine.Reply, error) {
+	switch command := req.Command.(type) {
+	case engine.SubmitArtifact:
+		if command.From != nil {
+			return c.upload(ctx, req, command)
+		}
+	case engine.ClaimTask:
+		if c.opts.Patience > 0 {
+			return claim(req, func(req engine.Request) (engine.Reply, error) { return c.send(ctx, api.Do.Route, api.Do.Path, req) })
+		}
+	}
+	return c.send(ctx, api.Do.Route, api.Do.Path, req)
+}
+
+func (c *Client) send(ctx context.Context, route api.Route, path string, req engine.Request) (reply engine.Reply, err error) {
+	text, err := format(req)
+	if err != nil {
+		return reply, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	err = c.call(ctx, exchange{Route: route, path: path, body: content(text), repeatable: repeatable(req), read: into(&reply)})
+	return reply, err
+}
+
+func format(req engine.Request) ([]byte, error) {
+	text, err := engine.FormatRequest(req)
+	if len(text) >= engine.MaxRequestBytes {
+		return nil, api.Refuse(engine.TooLarge, "the request is over the limit of %d MiB; split it", engine.MaxRequestBytes>>20)
+	}
+	return text, err
+}
+
+// claim gives a claim with no key one of its own, so that an answer which is lost
+// costs no attempt. Nobody else has that key, so if the claim turns out to have been
+// made, its permit to spawn has not been used, and is ours.
+func claim(req engine.Request, do func(engine.Request) (engine.Reply, error)) (engine.Reply, error) {
+	if req.Key != "" {
+		return do(req)
+	}
+	for {
+		req.Key = "claim:" + uuid.NewString()
+		reply, err := do(req)
+		if err != nil {
+			return reply, err
+		} else if reply.Claim.Live() { // Else it expired while the server was away.
+			reply.Spawn, reply.Deduplicated = new(true), false
+			return reply, nil
+		}
+	}
+}
+
+// AwaitClaim implements api.Journal.
+func (c *Client) AwaitClaim(ctx context.Context, req engine.Request, drain bool) (engine.Reply, error) {
+	path := api.AwaitClaim.URL(api.ClaimParams{Wait: engine.Age(pollTime), Drain: drain}, engine.Point{})
+	return claim(req, func(req engine.Request) (reply engine.Reply, err error) {
+		for err = engine.Timeout; errors.Is(err, engine.Timeout) && ctx.Err() == nil; {
+			reply, err = c.send(ctx, api.AwaitClaim.Route, path, req)
+		}
+		if err == nil || ctx.Err() == nil {
+			return reply, err
+		}
+		// The server may have claimed just as we left. The key tells.
+		if errors.Is(err, engine.OutcomeUnknown) {
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+			defer cancel()
+			if reply, err := c.send(last, api.Do.Route, api.Do.Path, req); err == nil {
+				return reply, nil
+			}
+		}
+		over := engine.AsError(ctx.Err())
+		over.Message = "the wait is over, and nothing was claimed"
+		return engine.Reply{}, over
+	})
+}
+
+func (c *Client) upload(ctx context.Context, req engine.Request, a engine.SubmitArtifact) (reply engine.Reply, err error) {
+	var start int64
+	seeker, rewinds := a.From.(io.Seeker)
+	if rewinds {
+		start, err = seeker.Seek(0, io.SeekCurrent)
+		rewinds = err == nil
+	}
+	var last *sending
+	body := func() (_ io.Reader, err error) {
+		if last != nil && last.stop() {
+			if !rewinds {
+				return nil, api.Refuse(engine.Failed, "the server went away during the upload, and the content cannot be read again; repeat the command")
+			}
+			_, err = seeker.Seek(start, io.SeekStart)
+		}
+		last = &sending{from: a.From}
+		return last, err
+	}
+	q := api.UploadParams{Claim: a.Claim, Run: a.Run, Type: a.Type, Name: a.Name, Metadata: a.Metadata, NoReplace: a.NoReplace, Fresh: a.Fresh, Key: req.Key, RequestID: req.ID}
+	err = c.call(ctx, exchange{Route: api.Upload.Route, path: api.Upload.URL(q, engine.Point{}), body: body, repeatable: rewinds, read: into(&reply)})
+	if rewinds { // A read of a pipe may never return, and nobody reads one again.
+		last.stop()
+	}
+	return reply, err
+}
+
+// sending lends a caller's reader to net/http, which may go on reading after it has returned.
+type sending struct {
+	mu   sync.Mutex
+	from io.Reader
+	used bool
+}
+
+func (s *sending) Read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.from == nil {
+		return 0, io.ErrClosedPipe
+	}
+	s.used = true
+	return s.from.Read(p)
+}
+
+// stop takes the reader back, and reports whether it has been read.
+func (s *sending) stop() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.from = nil
+	return s.used
+}
+
+// DoEach implements api.Journal.
+func (c *Client) DoEach(ctx context.Context, reqs []engine.Request) []engine.Result {
+	results := make([]engine.Result, len(reqs))
+	var body []byte
+	var waiting []*engine.Result
+	var failure error
+	repeats := true
+	flush := func() {
+		if failure == nil && len(waiting) > 0 {
+			failure = c.call(ctx, exchange{Route: api.Each.Route, path: api.Each.Path, body: content(body), repeatable: repeats, read: readEach(waiting)})
+		} else if failure != nil {
+			failure = api.Refuse(engine.Unavailable, "it was not sent, since an earlier request had no answer; send it again")
+		}
+		for i := 0; i < len(waiting) && failure != nil; i++ {
+			*waiting[i] = engine.Result{Err: failure}
+		}
+		body, waiting, repeats = nil, nil, true
+	}
+	for i, req := range reqs {
+		text, err := format(req)
+		if results[i].Err = err; err != nil {
+			continue
+		} else if len(waiting) == api.MaxEachLines || len(body)+len(text) >= engine.MaxRequestBytes {
+			flush()
+		}
+		body, waiting, repeats = append(append(body, text...), '\n'), append(waiting, &results[i]), repeats && req.Key != ""
+	}
+	flush()
+	return results
+}
+
+func readEach(results []*engine.Result) func(*http.Response) error {
+	return func(resp *http.Response) error {
+		lines := jsontext.NewDecoder(resp.Body)
+		for _, result := range results {
+			var line struct {
+				engine.Reply
+				Error *engine.Error `json:"error"`
+			}
+			if err := json.UnmarshalDecode(lines, &line); err != nil {
+				return err
+			} else if *result = (engine.Result{Reply: line.Reply}); line.Error != nil {
+				*result = engine.Result{Err: line.Error}
+			}
+		}
+		_, _ = io.Copy(io.Discard, resp.Body) // So that the connection is used again.
+		return nil
+	}
+}

@@ -1,0 +1,192 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+)
+
+// route is an endpoint that the server has.
+type route struct {
+	api.Route
+	params, result reflect.Type
+}
+
+// call is one request, with its authority. It is its own writer, so that a client
+// which stops reading is cut off.
+type call struct {
+	*Server
+	w      http.ResponseWriter
+	r      *http.Request
+	status int // 0 until the answer has begun
+
+	actor string
+	grant *engine.Grant
+}
+
+// handle adds an endpoint whose answer is written by serve.
+func handle[Q, R any](s *Server, e api.Endpoint[Q, R], serve func(c *call, q Q, at engine.Point) error) {
+	r := &route{e.Route, reflect.TypeFor[Q](), reflect.TypeFor[R]()}
+	s.routes = append(s.routes, r)
+	s.mux.Handle(e.Method+" "+e.Path, s.guard(r, func(c *call) error {
+		q, at, err := e.Parse(c.r.URL.RawQuery, c.r.PathValue)
+		if err == nil && e.Access == api.Scoped && !c.reads() {
+			err = c.checkScope(scopeOf(e.Route, reflect.ValueOf(q)), at)
+		}
+		if err != nil {
+			return err
+		}
+		return serve(c, q, at)
+	}))
+}
+
+func (s *Server) guard(r *route, serve func(*call) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		c, start := &call{Server: s, w: w, r: req}, time.Now()
+		defer func() { s.metrics.observe(r, c.status, time.Since(start)) }()
+		h := w.Header()
+		h.Set("Content-Type", r.Gives)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
+		h.Set("Cache-Control", "no-store")
+		err := c.admit(r.Access)
+		if err == nil {
+			err = serve(c)
+		}
+		if err != nil {
+			c.refuse(engine.AsError(err))
+		}
+	})
+}
+
+// admit turns the token into a Grant, and holds that against a route's access.
+func (c *call) admit(access api.Access) error {
+	if access == api.Public {
+		return nil
+	}
+	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
+		return api.Refuse(engine.MissingAuthority, "the request has no token; send one in the header Authorization, after the word Bearer")
+	}
+	t, err := c.tokens.Check(secret)
+	if err != nil {
+		return err
+	}
+	c.actor, c.grant = t.Actor, &engine.Grant{Roles: t.Roles, Agent: t.Agent, Token: t.ID, Check: func() error {
+		_, err := c.tokens.Check(secret)
+		return err
+	}}
+	switch access {
+	case api.Readers:
+		return c.grant.Need("this query", readingRoles...)
+	case api.Admins:
+		return c.grant.Need("this", engine.RoleAdmin)
+	default:
+		return nil
+	}
+}
+
+// readingRoles may read the whole journal.
+var readingRoles = []string{engine.RoleReader, engine.RoleAuthor, engine.RoleReviewer, engine.RoleService}
+
+func (c *call) reads() bool { return c.grant.Has(readingRoles...) }
+
+// scopeOf finds what a scoped query is about. An id is of what its path names.
+func scopeOf(r api.Route, q reflect.Value) engine.Scope {
+	field := func(name string) string {
+		if f := q.FieldByName(name); f.IsValid() {
+			return f.String()
+		}
+		return ""
+	}
+	switch {
+	case strings.HasPrefix(r.Path, "/v1/tasks/"):
+		return engine.Scope{Task: field("ID")}
+	case field("Task") != "":
+		return engine.Scope{Task: field("Task")}
+	default:
+		return engine.Scope{Agent: field("Agent"), Claim: field("ID") + field("Run")}
+	}
+}
+
+func (c *call) checkScope(scope engine.Scope, at engine.Point) error {
+	if !at.IsZero() {
+		return c.grant.Need("the past of the whole journal", readingRoles...)
+	}
+	return c.engine.CheckScope(c.r.Context(), c.actor, c.grant, scope)
+}
+
+func (c *call) begin(status int) {
+	if c.status == 0 {
+		c.status = status
+		c.w.WriteHeader(status)
+	}
+}
+
+// writeChunk is how much must leave within the time that a client may stall.
+const writeChunk = 64 << 10
+
+func (c *call) Write(p []byte) (written int, err error) {
+	for c.begin(http.StatusOK); written < len(p) && err == nil; {
+		_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.opts.StallTime))
+		var n int
+		n, err = c.w.Write(p[written:min(len(p), written+writeChunk)])
+		written += n
+	}
+	return written, err
+}
+
+var jsonOptions = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+// answer writes a line of JSON.
+func answer[T any](c *call, value T) error {
+	line, err := json.Marshal(&value, jsonOptions)
+	if err == nil {
+		_, err = c.Write(append(line, '\n'))
+	}
+	return err
+}
+
+// refuse cuts the connection if the answer has begun, so that it cannot pass for whole.
+func (c *call) refuse(err *engine.Error) {
+	if c.status != 0 {
+		panic(http.ErrAbortHandler)
+	}
+	status := statusOf(err.Code)
+	if c.w.Header().Set("Content-Type", api.JSON); status == http.StatusUnauthorized {
+		c.w.Header().Set("WWW-Authenticate", "Bearer")
+	} else if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
+		c.opts.Engine.Warn(err)
+	}
+	c.begin(status)
+	_ = answer(c, api.Refusal{Error: err, RequestID: err.RequestID}) // Nobody is left to tell.
+}
+
+func statusOf(code engine.Code) int {
+	switch code {
+	case engine.MissingAuthority:
+		return http.StatusUnauthorized
+	case engine.WrongRole:
+		return http.StatusForbidden
+	case engine.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case engine.Timeout:
+		return http.StatusRequestTimeout
+	case engine.HistoryChanged:
+		return http.StatusConflict
+	case engine.Unavailable, engine.Closed, engine.LockTimeout:
+		return http.StatusServiceUnavailable
+	default:
+		return cmp.Or(map[int]int{2: http.StatusBadRequest, 3: http.StatusConflict, 4: http.StatusNotFound}[code.Exit()], http.StatusInternalServerError)
+	}
+}

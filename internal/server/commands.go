@@ -1,0 +1,157 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+	"github.com/taskjournal/taskjournal/internal/input"
+)
+
+func (s *Server) addCommands() {
+	handle(s, api.Do, func(c *call, _ api.None, _ engine.Point) error {
+		req, err := c.readRequest()
+		if err != nil {
+			return err
+		}
+		return c.reply(s.engine.Do(c.r.Context(), req))
+	})
+	handle(s, api.AwaitClaim, func(c *call, q api.ClaimParams, _ engine.Point) error {
+		req, err := c.readRequest()
+		if _, claims := req.Command.(engine.ClaimTask); err != nil || !claims {
+			return cmp.Or[error](err, api.Refuse(engine.InvalidRequest, "this route takes the action inbox.claim; send others to %s", api.Do.Path))
+		}
+		return c.reply(poll(c, cmp.Or(q.Wait, engine.Age(30*time.Second)), func(ctx context.Context) (engine.Reply, error) {
+			return s.engine.AwaitClaim(ctx, req, q.Drain)
+		}))
+	})
+	handle(s, api.Each, func(c *call, _ api.None, _ engine.Point) error { return c.each() })
+	handle(s, api.Upload, func(c *call, q api.UploadParams, _ engine.Point) error { return c.upload(q) })
+}
+
+func (c *call) readBody() ([]byte, error) {
+	tooLarge := api.Refuse(engine.TooLarge, "the body is over the limit of %d MiB; split it, or upload its content to %s", engine.MaxRequestBytes>>20, api.Upload.Path)
+	if c.r.ContentLength > engine.MaxRequestBytes {
+		return nil, tooLarge
+	}
+	text, err := io.ReadAll(io.LimitReader(c.r.Body, engine.MaxRequestBytes+1))
+	if len(text) > engine.MaxRequestBytes {
+		return nil, tooLarge
+	} else if err != nil || bytes.HasPrefix(text, []byte("{")) {
+		return text, bodyError(err)
+	}
+	if text, err = input.ReadAll(bytes.NewReader(text), engine.MaxRequestBytes); err != nil { // For a byte order mark.
+		return nil, tooLarge
+	}
+	return text, nil
+}
+
+// bodyError tells the client's failure from the server's.
+func bodyError(err error) error {
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return api.Refuse(engine.TooLarge, "the upload is over the limit of %d bytes; start the server with a higher --max-upload", over.Limit)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return api.Refuse(engine.Timeout, "the body did not arrive in time, and nothing was done; send it again")
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return api.Refuse(engine.InvalidRequest, "the body could not be read (%v), and nothing was done; send it again", err)
+	}
+	return err
+}
+
+func (c *call) readRequest() (engine.Request, error) {
+	text, err := c.readBody()
+	if err != nil {
+		return engine.Request{}, err
+	}
+	return c.parseRequest(text)
+}
+
+func (c *call) parseRequest(text []byte) (engine.Request, error) {
+	req, err := engine.ParseRequest(text)
+	req.Actor, req.Grant = c.actor, c.grant
+	return req, err
+}
+
+// reply tells a claimer what its task says.
+func (c *call) reply(reply engine.Reply, err error) error {
+	c.metrics.command(err)
+	if err != nil {
+		return err
+	} else if reply.Spawn != nil {
+		return answer(c, api.WithText(c.r.Context(), c.engine, reply, c.opts.Engine.Warn))
+	}
+	return answer(c, &reply)
+}
+
+func (c *call) each() error {
+	text, err := c.readBody()
+	if err != nil {
+		return err
+	}
+	var requests []engine.Request
+	var malformed []error // for each line
+	for line := range bytes.Lines(text) {
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		} else if len(malformed) == api.MaxEachLines {
+			return api.Refuse(engine.TooLarge, "the body has over %d requests, and none was carried out; split it", api.MaxEachLines)
+		}
+		req, err := c.parseRequest(line)
+		if malformed = append(malformed, err); err == nil {
+			requests = append(requests, req)
+		}
+	}
+	results := c.engine.DoEach(c.r.Context(), requests)
+	for _, err := range malformed {
+		result := engine.Result{Err: err}
+		if err == nil {
+			result, results = results[0], results[1:]
+		}
+		if err = c.reply(result.Reply, result.Err); result.Err != nil {
+			failure := engine.AsError(result.Err)
+			err = answer(c, api.Refusal{Error: failure, RequestID: failure.RequestID})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	c.begin(http.StatusOK)
+	return nil
+}
+
+// progress reads an upload, which may take any time as long as it does not stall.
+type progress struct {
+	*call
+	body io.Reader
+	err  error
+}
+
+func (p *progress) Read(into []byte) (n int, err error) {
+	if p.err == nil {
+		_ = http.NewResponseController(p.w).SetReadDeadline(time.Now().Add(p.opts.StallTime))
+		n, err = p.body.Read(into)
+		p.err = bodyError(err)
+	}
+	return n, p.err
+}
+
+func (c *call) upload(q api.UploadParams) error {
+	if c.r.ContentLength > c.opts.MaxUploadBytes {
+		return bodyError(&http.MaxBytesError{Limit: c.opts.MaxUploadBytes})
+	}
+	content := &progress{call: c, body: http.MaxBytesReader(c.w, c.r.Body, c.opts.MaxUploadBytes)}
+	reply, err := c.engine.Do(c.r.Context(), engine.Request{Actor: c.actor, Grant: c.grant, Key: q.Key, ID: q.RequestID, Command: engine.SubmitArtifact{
+		Claim: q.Claim, Run: q.Run, Type: q.Type, Name: q.Name, Metadata: q.Metadata, NoReplace: q.NoReplace, Fresh: q.Fresh, From: content,
+	}})
+	if err != nil && content.err != nil && !errors.Is(content.err, io.EOF) {
+		err = content.err
+	}
+	return c.reply(reply, err)
+}

@@ -1,0 +1,145 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+)
+
+func (s *Server) addOwn() {
+	handle(s, api.Health, func(c *call, _ api.None, _ engine.Point) error {
+		if _, err := s.engine.Resolve(c.r.Context(), engine.Point{}); err != nil {
+			return api.Refuse(engine.Unavailable, "the journal cannot be read; %s says why", api.Status.Path)
+		}
+		return answer(c, api.Healthy{OK: true})
+	})
+	handle(s, api.Metrics, func(c *call, _ api.None, _ engine.Point) error {
+		status, err := s.engine.Status(c.r.Context())
+		if err == nil {
+			c.w.Header().Set("Content-Type", api.Text+"; version=0.0.4; charset=utf-8")
+			_, err = c.Write(s.metrics.text(status, len(s.waiting)))
+		}
+		return err
+	})
+	document := sync.OnceValue(s.describe)
+	handle(s, api.OpenAPI, func(c *call, _ api.None, _ engine.Point) error { return answer(c, document()) })
+	handle(s, api.Identify, func(c *call, _ api.None, _ engine.Point) error {
+		return answer(c, api.Identity{Journal: s.engine.Log().ID(), Token: c.grant.Token, Actor: c.actor, Roles: c.grant.Roles, Agent: cmp.Or(c.grant.Agent, c.actor)})
+	})
+}
+
+// bounds are the buckets of a request's duration, in seconds.
+var bounds = [...]float64{0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60}
+
+type histogram struct {
+	within [len(bounds)]int
+	count  int
+	sum    float64
+}
+
+// metrics writes Prometheus's text format itself. Its client library would add its
+// set-up to the start of every command. No label has a character to escape.
+type metrics struct {
+	connections atomic.Int64
+
+	mu        sync.Mutex
+	requests  map[answered]int
+	durations map[*route]*histogram
+	commands  map[engine.Code]int // "ok" for those that succeeded
+}
+
+type answered struct {
+	route  *route
+	status int
+}
+
+func (m *metrics) connection(_ net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		m.connections.Add(1)
+	} else if state == http.StateClosed {
+		m.connections.Add(-1)
+	}
+}
+
+func (m *metrics) observe(r *route, status int, took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.requests == nil {
+		m.requests, m.durations = map[answered]int{}, map[*route]*histogram{}
+	}
+	if m.requests[answered{r, cmp.Or(status, http.StatusOK)}]++; m.durations[r] == nil {
+		m.durations[r] = new(histogram)
+	}
+	h := m.durations[r]
+	h.count, h.sum = h.count+1, h.sum+took.Seconds()
+	for i, bound := range bounds {
+		if took.Seconds() <= bound {
+			h.within[i]++
+		}
+	}
+}
+
+func (m *metrics) command(err error) {
+	code := engine.Code("ok")
+	if err != nil {
+		code = engine.AsError(err).Code
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.commands == nil {
+		m.commands = map[engine.Code]int{}
+	}
+	m.commands[code]++
+}
+
+func (r *route) labels() string { return fmt.Sprintf(`method="%s",route="%s"`, r.Method, r.Path) }
+
+func (m *metrics) text(status engine.Status, waiting int) []byte {
+	var out bytes.Buffer
+	family := func(name, kind, help string) func(suffix string, value float64) {
+		fmt.Fprintf(&out, "# HELP taskjournal_%s %s\n# TYPE taskjournal_%[1]s %[3]s\n", name, help, kind)
+		return func(suffix string, value float64) {
+			fmt.Fprintf(&out, "taskjournal_%s%s %s\n", name, suffix, strconv.FormatFloat(value, 'f', -1, 64))
+		}
+	}
+	family("head_seq", "gauge", "The last durable record, by any writer.")("", float64(status.Head.Seq))
+	family("tail_records", "gauge", "Records that a start replays.")("", float64(status.Tail))
+	family("log_bytes", "gauge", "The size of the log on disk.")("", float64(status.LogBytes))
+	family("http_connections", "gauge", "Open connections.")("", float64(m.connections.Load()))
+	family("http_waiting", "gauge", "Long polls and event streams.")("", float64(waiting))
+	sample := family("tasks", "gauge", "Tasks by state, pruned ones aside.")
+	for _, state := range slices.Sorted(maps.Keys(status.Tasks)) {
+		sample(`{state="`+state+`"}`, float64(status.Tasks[state]))
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	sample = family("commands_total", "counter", "Commands given to this server, by outcome.")
+	for _, code := range slices.Sorted(maps.Keys(m.commands)) {
+		sample(`{code="`+string(code)+`"}`, float64(m.commands[code]))
+	}
+	sample = family("http_requests_total", "counter", "Requests by route and status.")
+	for a, n := range m.requests {
+		sample(fmt.Sprintf(`{%s,status="%d"}`, a.route.labels(), a.status), float64(n))
+	}
+	sample = family("http_request_duration_seconds", "histogram", "How long requests took.")
+	for r, h := range m.durations {
+		for i, bound := range bounds {
+			sample(fmt.Sprintf(`_bucket{%s,le="%v"}`, r.labels(), bound), float64(h.within[i]))
+		}
+		sample(`_bucket{`+r.labels()+`,le="+Inf"}`, float64(h.count))
+		sample(`_sum{`+r.labels()+`}`, h.sum)
+		sample(`_count{`+r.labels()+`}`, float64(h.count))
+	}
+	return out.Bytes()
+}

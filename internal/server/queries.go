@@ -1,0 +1,180 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/api"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+func pageSize(limit int) (int, error) {
+	if limit > maxPage {
+		return 0, api.Refuse(engine.InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
+	}
+	return cmp.Or(limit, defaultPage), nil
+}
+
+// query adds an endpoint that gives JSON. ask gets the Engine at the point asked for.
+func query[Q, R any](s *Server, e api.Endpoint[Q, R], ask func(*engine.Engine, context.Context, Q) (R, error)) {
+	handle(s, e, func(c *call, q Q, at engine.Point) error { return respond(c, q, at, ask) })
+}
+
+func respond[Q, R any](c *call, q Q, at engine.Point, ask func(*engine.Engine, context.Context, Q) (R, error)) (err error) {
+	var result R
+	work := func(e *engine.Engine) (err error) {
+		result, err = ask(e, c.r.Context(), q)
+		return err
+	}
+	if at.IsZero() {
+		err = work(c.engine)
+	} else {
+		err = c.pasts.use(c.r.Context(), c.engine, at, work)
+	}
+	if err != nil {
+		return err
+	}
+	return answer(c, result)
+}
+
+// byID is a query of the Engine that takes an id.
+type byID[R any] func(*engine.Engine, context.Context, string) (R, error)
+
+func named[R any](s *Server, e api.Endpoint[api.Named, R], ask byID[R]) {
+	query(s, e, func(e *engine.Engine, ctx context.Context, q api.Named) (R, error) { return ask(e, ctx, q.ID) })
+}
+
+// awaited adds an endpoint that tells of something now, or with wait once that has ended.
+func awaited[R any](s *Server, e api.Endpoint[api.Awaited, R], now, later byID[R]) {
+	handle(s, e, func(c *call, q api.Awaited, at engine.Point) error {
+		return respond(c, q.ID, at, func(e *engine.Engine, ctx context.Context, id string) (R, error) {
+			if q.Wait == 0 || !at.IsZero() {
+				return now(e, ctx, id)
+			}
+			return watch(c, q.Wait, func(ctx context.Context) (R, error) { return later(e, ctx, id) })
+		})
+	})
+}
+
+func (s *Server) addQueries() {
+	query(s, api.Tasks, (*engine.Engine).Tasks)
+	query(s, api.Task, (*engine.Engine).Task)
+	awaited(s, api.State, (*engine.Engine).State, (*engine.Engine).WaitTask)
+	query(s, api.History, func(e *engine.Engine, ctx context.Context, q engine.TaskQuery) (list api.EventList, err error) {
+		list.Events, err = e.History(ctx, q)
+		return list, err
+	})
+	named(s, api.Why, (*engine.Engine).Why)
+	query(s, api.Inbox, func(e *engine.Engine, ctx context.Context, q engine.InboxQuery) (list api.InboxList, err error) {
+		list.Tasks, list.More, err = e.Inbox(ctx, q)
+		return list, err
+	})
+	awaited(s, api.Claim, (*engine.Engine).Claim, (*engine.Engine).WaitClaim)
+	named(s, api.Trace, func(e *engine.Engine, ctx context.Context, id string) (list api.TraceList, err error) {
+		list.Lines, err = e.Trace(ctx, id)
+		return list, err
+	})
+
+	query(s, api.Artifacts, artifacts)
+	handle(s, api.Download, func(c *call, q api.BlobParams, _ engine.Point) error { return c.download(q) })
+	query(s, api.ReadTrace, func(e *engine.Engine, ctx context.Context, q api.Digest) (list api.TraceList, err error) {
+		trace, err := e.FindBlob(ctx, q.Digest)
+		if err == nil {
+			list.Lines, err = e.ReadTrace(ctx, trace)
+		}
+		return list, err
+	})
+	named(s, api.Handoff, func(e *engine.Engine, ctx context.Context, run string) (text api.Markdown, err error) {
+		text.Markdown, err = e.Handoff(ctx, run)
+		return text, err
+	})
+
+	query(s, api.Missions, (*engine.Engine).Missions)
+	named(s, api.Mission, (*engine.Engine).Mission)
+	query(s, api.Intent, (*engine.Engine).Intent)
+	query(s, api.Machines, func(e *engine.Engine, ctx context.Context, _ api.None) (list api.MachineList, err error) {
+		machines, err := e.Machines(ctx)
+		for _, m := range machines {
+			list.Machines = append(list.Machines, m.Definition())
+		}
+		return list, err
+	})
+	query(s, api.Settings, func(e *engine.Engine, ctx context.Context, _ api.None) (list api.SettingList, err error) {
+		list.Settings, err = e.Settings(ctx)
+		return list, err
+	})
+	query(s, api.Status, func(e *engine.Engine, ctx context.Context, _ api.None) (engine.Status, error) { return e.Status(ctx) })
+
+	query(s, api.Snapshots, snapshots)
+	query(s, api.Snapshot, func(e *engine.Engine, ctx context.Context, q api.SnapshotParams) (api.None, error) {
+		return api.None{}, e.Snapshot(ctx, q.Rebuild)
+	})
+	query(s, api.Collect, func(e *engine.Engine, ctx context.Context, q api.CollectParams) (engine.Collected, error) {
+		return e.CollectBlobs(ctx, time.Duration(*cmp.Or(q.OlderThan, new(engine.Age(time.Hour)))), q.DryRun)
+	})
+}
+
+func artifacts(e *engine.Engine, ctx context.Context, q api.ArtifactParams) (page api.ArtifactPage, err error) { //nolint:revive // It has the shape of a method.
+	size, err := pageSize(q.Limit)
+	if err == nil {
+		page.Artifacts, err = e.Artifacts(ctx, q.ArtifactQuery)
+	}
+	if page.Artifacts = slices.DeleteFunc(page.Artifacts, func(a engine.Artifact) bool { return a.Seq <= q.After }); len(page.Artifacts) > size {
+		page.Artifacts, page.Next = page.Artifacts[:size], page.Artifacts[size-1].Seq
+	}
+	return page, err
+}
+
+func snapshots(e *engine.Engine, _ context.Context, _ api.None) (list api.SnapshotList, err error) { //nolint:revive // It has the shape of a method.
+	infos, err := e.Snapshots()
+	for _, info := range infos {
+		if info.Err != nil {
+			list.Damaged = append(list.Damaged, info.Err.Error())
+		} else {
+			list.Snapshots = append(list.Snapshots, info)
+		}
+	}
+	return list, err
+}
+
+// download never gives a type that a browser would show.
+func (c *call) download(q api.BlobParams) error {
+	ctx := c.r.Context()
+	if !c.reads() { // The run is the runner's own, and the content must be the run's.
+		own, err := c.engine.Artifacts(ctx, engine.ArtifactQuery{Run: q.Run, AllVersions: true})
+		if err == nil && !slices.ContainsFunc(own, func(a engine.Artifact) bool { return a.Digest == q.Digest }) {
+			err = c.grant.Need("content that is not the run's", readingRoles...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	blob, err := c.engine.FindBlob(ctx, q.Digest)
+	if err != nil {
+		return err
+	}
+	return c.send(blob)
+}
+
+// send gives no length, so that content which fails its digest at the end arrives cut off.
+func (c *call) send(blob projection.Blob) error {
+	content, err := c.engine.OpenBlob(c.r.Context(), blob)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	c.w.Header().Set("Content-Disposition", `attachment; filename="`+blob.Digest.String()+`"`)
+	_, err = io.Copy(c, content)
+	c.begin(http.StatusOK)
+	return err
+}

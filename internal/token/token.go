@@ -1,0 +1,222 @@
+// Package token keeps the bearer tokens of a journal's servers.
+//
+// A token is "tjt_" and 256 random bits in hex. Only its SHA-256 is kept, in
+// secrets/token-ID.json, where ID is the start of that digest. Every check reads
+// the file, so a revocation holds at once for all servers, with nothing to tell them.
+package token
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const (
+	prefix    = "tjt_"
+	idDigits  = 16
+	firstName = "serve.token"
+)
+
+// Token is all that is known of one. None of it is secret.
+type Token struct {
+	ID      string    `json:"id"`
+	Actor   string    `json:"actor"`
+	Roles   []string  `json:"roles"`
+	Agent   string    `json:"agent,omitzero"` // a runner's inbox, if it is not named as the actor
+	Created time.Time `json:"created_at"`
+	Revoked time.Time `json:"revoked_at,omitzero"`
+	// First marks the one that the first server minted.
+	First bool `json:"first,omitzero"`
+}
+
+type stored struct {
+	Token
+	SHA256 journal.Hash `json:"sha256"`
+}
+
+// Store is the tokens of one journal.
+type Store struct {
+	fs           vfs.FS
+	journal, dir string
+}
+
+// Open returns the tokens of the journal in dir.
+func Open(dir string) *Store { return &Store{vfs.OS{}, dir, filepath.Join(dir, "secrets")} }
+
+func (s *Store) path(id string) string { return filepath.Join(s.dir, "token-"+id+".json") }
+
+func refuse(code engine.Code, format string, args ...any) error {
+	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (t *Token) check() error {
+	for _, role := range t.Roles {
+		if !slices.Contains(engine.Roles(), role) {
+			return refuse(engine.InvalidArgument, "there is no role %.40q; the roles are %s", role, strings.Join(engine.Roles(), ", "))
+		}
+	}
+	switch {
+	case len(t.Roles) == 0:
+		return refuse(engine.InvalidArgument, "a token needs a role; the roles are %s", strings.Join(engine.Roles(), ", "))
+	case !engine.IsName(t.Actor) || t.Agent != "" && !engine.IsName(t.Agent):
+		return refuse(engine.InvalidArgument, "an actor's or an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
+	case t.Agent != "" && !slices.Contains(t.Roles, engine.RoleRunner):
+		return refuse(engine.InvalidArgument, "an agent names a runner's inbox; add the role runner, or leave the agent out")
+	}
+	return nil
+}
+
+// Create makes a token from t's actor, roles and agent, and returns its secret.
+func (s *Store) Create(t Token) (secret string, _ Token, err error) {
+	if err := t.check(); err != nil {
+		return "", t, err
+	}
+	secret, record := mint(t)
+	return secret, record.Token, s.locked(func() error { return s.write(record) })
+}
+
+func mint(t Token) (secret string, record stored) {
+	var random [32]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	secret = fmt.Sprintf("%s%x", prefix, random)
+	record = stored{t, sha256.Sum256([]byte(secret))}
+	record.ID, record.Created = record.SHA256.String()[:idDigits], time.Now().UTC().Truncate(time.Second)
+	record.Roles = slices.Compact(slices.Sorted(slices.Values(t.Roles)))
+	return secret, record
+}
+
+// MintFirst makes an admin's token, unless one was ever made so, and returns the
+// file that holds it. The user may then move that file away.
+func (s *Store) MintFirst(actor string) (file string, minted bool, err error) {
+	file = filepath.Join(s.dir, firstName)
+	err = s.locked(func() error {
+		all, err := s.List()
+		if err != nil || slices.ContainsFunc(all, func(t Token) bool { return t.First }) {
+			return err
+		}
+		secret, record := mint(Token{Actor: actor, Roles: []string{engine.RoleAdmin}, First: true})
+		// The secret goes first, so that a crash leaves no token that nobody can have.
+		if err := errors.Join(record.check(), s.publish(file, []byte(secret))); err != nil {
+			return err
+		}
+		minted = true
+		return s.write(record)
+	})
+	return file, minted, err
+}
+
+func (s *Store) locked(work func() error) error {
+	name := filepath.Join(s.journal, "token.lock")
+	f, err := s.fs.Open(name, vfs.Ensure)
+	if err != nil {
+		return err
+	}
+	_ = f.Close()
+	lock, err := s.fs.OpenLock(name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := lock.Acquire(context.Background(), 30*time.Second); err != nil {
+		return refuse(engine.LockTimeout, "another process is changing the tokens (%v); try again", err)
+	}
+	defer lock.Release()
+	if err := vfs.EnsureDir(s.fs, s.dir); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (s *Store) publish(name string, line []byte) error {
+	return vfs.Publish(s.fs, name, ".new-token", vfs.Bytes(append(line, '\n')))
+}
+
+func (s *Store) write(record stored) error {
+	text, err := json.Marshal(&record)
+	if err != nil {
+		return err
+	}
+	return s.publish(s.path(record.ID), text)
+}
+
+func (s *Store) read(id string) (record stored, err error) {
+	text, err := vfs.ReadFile(s.fs, s.path(id), 64<<10)
+	if err == nil && (json.Unmarshal(text, &record, json.RejectUnknownMembers(true)) != nil || record.ID != id || record.check() != nil) {
+		err = refuse(engine.Corrupt, "%s is not the record of a token; remove it, and create another", s.path(id))
+	}
+	return record, err
+}
+
+// Check returns the token that has a secret, unless it is revoked.
+func (s *Store) Check(secret string) (Token, error) {
+	sum := journal.Hash(sha256.Sum256([]byte(secret)))
+	switch record, err := s.read(sum.String()[:idDigits]); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return Token{}, err
+	case err != nil || subtle.ConstantTimeCompare(sum[:], record.SHA256[:]) != 1:
+		return Token{}, refuse(engine.MissingAuthority, "the token is not one of this journal's; check it, or get one with token create on the server's machine")
+	case !record.Revoked.IsZero():
+		return Token{}, refuse(engine.MissingAuthority, "the token %s has been revoked; get another with token create on the server's machine", record.ID)
+	default:
+		return record.Token, nil
+	}
+}
+
+// List returns all tokens, revoked ones too, oldest first.
+func (s *Store) List() (all []Token, err error) {
+	names, err := s.fs.List(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if id := strings.TrimSuffix(strings.TrimPrefix(name, "token-"), ".json"); len(id) == idDigits && filepath.Join(s.dir, name) == s.path(id) {
+			record, err := s.read(id)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, record.Token)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Token) int { return a.Created.Compare(b.Created) })
+	return all, err
+}
+
+// Revoke ends the token with an id. Its record stays: it tells a reviewer whose the
+// id was, and carries the revocation into the next backup.
+func (s *Store) Revoke(id string) (t Token, err error) {
+	if strings.HasPrefix(id, prefix) { // Whoever finds a leaked one has only that.
+		id = journal.Hash(sha256.Sum256([]byte(id))).String()[:idDigits]
+	}
+	missing := refuse(engine.NotFound, "there is no token with that id; token list has the ids")
+	if len(id) != idDigits || strings.Trim(id, "0123456789abcdef") != "" {
+		return t, missing
+	}
+	err = s.locked(func() error {
+		record, err := s.read(id)
+		if errors.Is(err, fs.ErrNotExist) {
+			return missing
+		} else if err != nil {
+			return err
+		}
+		record.Revoked = cmp.Or(record.Revoked, time.Now().UTC().Truncate(time.Second))
+		t = record.Token
+		return s.write(record)
+	})
+	return t, err
+}
