@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"errors"
 	"os"
 	"os/exec"
@@ -27,8 +28,30 @@ func TestScripts(t *testing.T) {
 			env.Setenv("XDG_DATA_HOME", env.WorkDir+"/data")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "blank": blank, "capture": capture},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "blank": blank, "capture": capture, "serve": serve, "same": same},
 	})
+}
+
+// serve starts a server on the script's journal, and sets a variable to its URL. At the
+// script's end it must stop cleanly.
+func serve(ts *testscript.TestScript, _ bool, args []string) {
+	cmd := exec.Command("journalctl", "serve", "--listen", ":0", "--actor", "ops", "--journal", ts.MkAbs(".journal"))
+	out, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	ts.Defer(func() { ts.Check(errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait())) })
+	line, err := bufio.NewReader(out).ReadString('\n')
+	ts.Check(err)
+	ts.Setenv(args[0], regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(line))
+}
+
+// same requires that a command prints the same for $TASKJOURNAL and for $LOCAL.
+func same(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Exec("journalctl", append(args, "--journal", ts.Getenv("LOCAL"))...))
+	want := ts.ReadFile("stdout")
+	if ts.Check(ts.Exec("journalctl", args...)); want == "" || ts.ReadFile("stdout") != want {
+		ts.Fatalf("the outputs differ, or are empty")
+	}
 }
 
 // capture sets a variable to a pattern's first group in the last output: capture ID '"id":"(.*?)"'.

@@ -1,0 +1,55 @@
+package token_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/token"
+)
+
+func TestOnlyAHashIsKeptAndARevocationReachesTheBackup(t *testing.T) {
+	dir, backup := t.TempDir(), t.TempDir()
+	e, err := engine.Create(t.Context(), dir, engine.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer e.Close()
+	secret, made, err := token.Open(dir).Create(token.Token{Actor: "bot", Roles: []string{engine.RoleRunner}})
+	text, _ := os.ReadFile(filepath.Join(dir, "secrets", "token-"+made.ID+".json"))
+	if err != nil || len(secret) != len("tjt_")+64 || len(text) == 0 || strings.Contains(string(text), secret[4:]) {
+		t.Fatalf("%s is stored as %s, %v", secret, text, err)
+	}
+	if reply, err := e.Do(t.Context(), engine.Request{Command: engine.CreateTask{To: "bot", Description: secret}}); err != nil || len(reply.Masked) != 1 {
+		t.Errorf("a token in a task's text gives %+v, %v", reply, err)
+	}
+	for _, want := range []error{nil, engine.MissingAuthority} {
+		_, err := engine.Backup(t.Context(), dir, backup, engine.Options{}, nil)
+		if _, got := token.Open(backup).Check(secret); err != nil || !errors.Is(got, want) {
+			t.Errorf("got %v and %v, want %v", err, got, want)
+		}
+		if _, err := token.Open(dir).Revoke(secret); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestTheFirstTokenIsMintedOnceIntoAPrivateFile(t *testing.T) {
+	tokens := token.Open(t.TempDir())
+	file, minted, err := tokens.MintFirst("ops")
+	info, statErr := os.Stat(file)
+	if err != nil || statErr != nil || !minted || info.Mode().Perm() != 0o600 && runtime.GOOS != "windows" {
+		t.Fatalf("got %v, %v, %v", info, err, statErr)
+	}
+	secret, _ := os.ReadFile(file)
+	if got, err := tokens.Check(strings.TrimSpace(string(secret))); err != nil || got.Actor != "ops" || got.Roles[0] != engine.RoleAdmin {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, minted, err := tokens.MintFirst("ops"); errors.Join(os.Remove(file), err) != nil || minted {
+		t.Errorf("it was minted again: %v", err)
+	}
+}
