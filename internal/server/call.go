@@ -30,8 +30,9 @@ type call struct {
 	r      *http.Request
 	status int // 0 until the answer has begun
 
-	actor string
-	grant *engine.Grant
+	actor  string
+	grant  *engine.Grant
+	secret string
 }
 
 // handle adds an endpoint whose answer is written by serve.
@@ -82,10 +83,7 @@ func (c *call) admit(access api.Access) error {
 	if err != nil {
 		return err
 	}
-	c.actor, c.grant = t.Actor, &engine.Grant{Roles: t.Roles, Agent: t.Agent, Token: t.ID, Check: func() error {
-		_, err := c.tokens.Check(secret)
-		return err
-	}}
+	c.actor, c.secret, c.grant = t.Actor, secret, &engine.Grant{Roles: t.Roles, Agent: t.Agent, Token: t.ID}
 	switch access {
 	case api.Readers:
 		return c.grant.Need("this query", readingRoles...)
@@ -94,6 +92,12 @@ func (c *call) admit(access api.Access) error {
 	default:
 		return nil
 	}
+}
+
+// recheck is for a request that has waited, during which its token may have been revoked.
+func (c *call) recheck() error {
+	_, err := c.tokens.Check(c.secret)
+	return err
 }
 
 // readingRoles may read the whole journal.

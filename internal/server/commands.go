@@ -28,6 +28,7 @@ func (s *Server) addCommands() {
 		if _, claims := req.Command.(engine.ClaimTask); err != nil || !claims {
 			return cmp.Or[error](err, api.Refuse(engine.InvalidRequest, "this route takes the action inbox.claim; send others to %s", api.Do.Path))
 		}
+		c.grant.Check = c.recheck
 		return c.reply(poll(c, cmp.Or(q.Wait, engine.Age(30*time.Second)), func(ctx context.Context) (engine.Reply, error) {
 			return s.engine.AwaitClaim(ctx, req, q.Drain)
 		}))

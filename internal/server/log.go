@@ -135,7 +135,7 @@ func (c *call) stream(ctx context.Context, at journal.Position) error {
 		}
 		var err error
 		page, at, err = c.nextEvents(ctx, at)
-		if err = cmp.Or(context.Cause(ctx), c.grant.Check(), err); err != nil {
+		if err = cmp.Or(context.Cause(ctx), c.recheck(), err); err != nil {
 			if _, failure := fmt.Fprint(c, "event: error\ndata: "); failure == nil && answer(c, api.Refusal{Error: engine.AsError(err)}) == nil {
 				fmt.Fprint(c, "\n")
 			}

@@ -35,7 +35,7 @@ func (c *call) hold(work func(context.Context) error) error {
 			case <-c.stopping.Done():
 				end(errStopping)
 			case <-tick.C:
-				if err := c.grant.Check(); err != nil {
+				if err := c.recheck(); err != nil {
 					end(err)
 				}
 			}
@@ -65,7 +65,7 @@ func poll[R any](c *call, wait engine.Age, work func(context.Context) (R, error)
 // watch is poll for a query, whose result a token must not get if it was revoked meanwhile.
 func watch[R any](c *call, wait engine.Age, work func(context.Context) (R, error)) (R, error) {
 	result, err := poll(c, wait, work)
-	return result, cmp.Or(c.grant.Check(), err)
+	return result, cmp.Or(c.recheck(), err)
 }
 
 // take waits for a turn that one request has at a time.

@@ -1,7 +1,7 @@
 // Package token keeps the bearer tokens of a journal's servers.
 //
 // A token is "tjt_" and 256 random bits in hex. Only its SHA-256 is kept, in
-// secrets/token-ID.json, where ID is the start of that digest. Every check reads
+// secrets/token-ID.json, where ID is the start of that digest. Every check looks at
 // the file, so a revocation holds at once for all servers, with nothing to tell them.
 package token
 
@@ -14,9 +14,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -53,10 +55,19 @@ type stored struct {
 type Store struct {
 	fs           vfs.FS
 	journal, dir string
+	known        sync.Map // from an id to its *seen
+}
+
+// seen is a record, and the file that it was read from.
+type seen struct {
+	stored
+	file fs.FileInfo
 }
 
 // Open returns the tokens of the journal in dir.
-func Open(dir string) *Store { return &Store{vfs.OS{}, dir, filepath.Join(dir, "secrets")} }
+func Open(dir string) *Store {
+	return &Store{fs: vfs.OS{}, journal: dir, dir: filepath.Join(dir, "secrets")}
+}
 
 func (s *Store) path(id string) string { return filepath.Join(s.dir, "token-"+id+".json") }
 
@@ -162,10 +173,28 @@ func (s *Store) read(id string) (record stored, err error) {
 	return record, err
 }
 
+// current reads a record only if its file has changed. A revocation makes a new
+// and longer file, so it is noticed however coarse the file system's times are.
+func (s *Store) current(id string) (stored, error) {
+	file, err := os.Lstat(s.path(id))
+	if err != nil {
+		return stored{}, err
+	}
+	value, _ := s.known.Load(id)
+	if old, ok := value.(*seen); ok && os.SameFile(old.file, file) && old.file.Size() == file.Size() && old.file.ModTime().Equal(file.ModTime()) {
+		return old.stored, nil
+	}
+	record, err := s.read(id)
+	if err == nil {
+		s.known.Store(id, &seen{record, file})
+	}
+	return record, err
+}
+
 // Check returns the token that has a secret, unless it is revoked.
 func (s *Store) Check(secret string) (Token, error) {
 	sum := journal.Hash(sha256.Sum256([]byte(secret)))
-	switch record, err := s.read(sum.String()[:idDigits]); {
+	switch record, err := s.current(sum.String()[:idDigits]); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return Token{}, err
 	case err != nil || subtle.ConstantTimeCompare(sum[:], record.SHA256[:]) != 1:
