@@ -30,6 +30,11 @@ linters:
         - (*github.com/taskjournal/taskjournal/internal/vfs.file).Close
         - (*github.com/taskjournal/taskjournal/journal.Dir).Close
         - (*github.com/taskjournal/taskjournal/engine.Engine).Close
+        - (github.com/taskjournal/taskjournal/journal.Log).Close
+        - (*github.com/taskjournal/taskjournal/internal/client.Client).Close
+        - (net.Listener).Close
+        - (net.Conn).Close
+        - (*io.PipeWriter).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln

@@ -66,11 +66,12 @@ func (g *Grant) allows(role string) error {
 // that names no role is for those who may create tasks.
 func (g *Grant) edge(m *statemachine.Machine, from, to string) (statemachine.Edge, error) {
 	e, err := m.Edge(from, to)
-	if err != nil || g == nil {
+	switch {
+	case err != nil || g == nil:
 		return e, err
-	} else if e.Role == "" {
+	case e.Role == "":
 		return e, g.Need("a move by hand", RoleAuthor, RoleService)
-	} else if g.Has(e.Role) {
+	case g.Has(e.Role):
 		return e, nil
 	}
 	for _, role := range g.Roles {

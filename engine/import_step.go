@@ -66,12 +66,14 @@ func store[D any](in *importing, recordType string, data D, body EventText) erro
 
 func (in *importing) apply() error {
 	t, err := in.b.tx.Task(in.stream)
-	if errors.Is(err, projection.ErrNoTask) {
+	switch {
+	case errors.Is(err, projection.ErrNoTask):
 		t, err = in.create()
-	} else if err == nil && !t.Imported {
+	case err != nil:
+	case !t.Imported:
 		in.flaw(string(TaskExists), "the journal has a task of its own with this id, which was left as it is")
 		return nil
-	} else if err == nil && in.Kind == ImportStatus && !t.Terminal && t.Machine == statemachine.Task().Name() {
+	case in.Kind == ImportStatus && !t.Terminal && t.Machine == statemachine.Task().Name():
 		err = in.checkTerms(t)
 	}
 	if err != nil {

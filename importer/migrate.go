@@ -183,11 +183,12 @@ func (m *Migration) reread(s *site, r *Receipt, stage string, read func(io.Reade
 // digestSource lets read, which may be nil, see the bytes that it hashes.
 func (s *site) digestSource(name string, read func(r io.Reader, size int64) error) (sum journal.Hash, err error) {
 	f, err := s.fs.Open(name, vfs.Read)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return sum, invalid("there is no file %s; check the path", name)
-	} else if errors.Is(err, vfs.ErrIrregular) {
+	case errors.Is(err, vfs.ErrIrregular):
 		return sum, invalid("%s is a symlink, or not a regular file; name the store's own file", name)
-	} else if err != nil {
+	case err != nil:
 		return sum, err
 	}
 	defer f.Close()
@@ -209,9 +210,11 @@ func (s *site) digestSource(name string, read func(r io.Reader, size int64) erro
 // publish replaces a receipt only if it is known to be that of the same migration, whose journal is gone.
 func (s *site) publish(r *Receipt, again bool) error {
 	for _, name := range []string{s.dest, s.receipt} { // Others have had time to put something there.
-		if taken, err := s.exists(name); err != nil {
+		taken, err := s.exists(name)
+		if err != nil {
 			return err
-		} else if taken && (name == s.dest || !again) {
+		}
+		if taken && (name == s.dest || !again) {
 			return refuse(engine.MigrationConflict, "%s appeared during the migration, and was left alone; choose another DEST, or move that away", name)
 		}
 	}

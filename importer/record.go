@@ -65,11 +65,12 @@ func (r *record) isEntry() bool {
 // parse's errors never quote a value, which may be a secret.
 func (r *record) parse() (err error) {
 	text := r.source
-	if bytes.HasPrefix(text, []byte("{")) {
+	switch {
+	case bytes.HasPrefix(text, []byte("{")):
 		err = json.Unmarshal(text, &r.object)
-	} else if r.isEntry() && (r.member == "" || string(text) != "null") {
+	case r.isEntry() && (r.member == "" || string(text) != "null"):
 		return errors.New("it is not a JSON object")
-	} else {
+	default:
 		err = json.Unmarshal(text, new(jsontext.Value))
 	}
 	switch syntax, _ := errors.AsType[*jsontext.SyntacticError](err); {

@@ -2,6 +2,7 @@ package projection
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -178,15 +179,11 @@ func (t *Task) create(r *journal.Record, machines machineFinder, tx *Tx) (Source
 	if m.Name() == "mission" {
 		return Sourced{}, violate(ErrNoMachine, "the machine mission is not for tasks; use mission open")
 	}
-	state, known := m.Lookup(data.State)
-	if !data.NoHistory {
-		if state, err = m.Start(data.State); err != nil {
-			return Sourced{}, err
-		}
-	} else if !data.Imported || data.State != "" && (!known || state != data.State) {
-		return Sourced{}, violate(ErrMalformed, "only an imported task starts with no history, and in a state of its machine")
-	} else if !known {
-		state, _ = m.Start("")
+	state, err := m.Start(data.State)
+	if data.NoHistory && data.Imported && slices.Contains(m.States(), data.State) {
+		state = data.State
+	} else if err != nil {
+		return Sourced{}, err
 	}
 	id, priority := strings.TrimPrefix(r.Stream, TaskStreams), DefaultPriority
 	if data.Priority != nil {

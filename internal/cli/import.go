@@ -85,7 +85,7 @@ func (r *importRun) run(ctx context.Context, name string) (err error) {
 		if e, err = engine.Create(ctx, r.journal, r.options()); err != nil {
 			return err
 		}
-		defer e.Close()
+		defer func() { _ = e.Close() }()
 	} else if e, err = r.open(ctx); err != nil {
 		return err
 	}

@@ -105,14 +105,16 @@ type exchange struct {
 	// repeatable is set if doing it twice is as doing it once.
 	repeatable bool
 	// read takes the answer. With keep set it also takes over the closing of its body.
-	read func(*http.Response) error
+	read reader
 	keep bool
 }
 
-func into[R any](result *R) func(*http.Response) error {
-	return func(resp *http.Response) error {
+type reader func(http.Header, io.ReadCloser) error
+
+func into[R any](result *R) reader {
+	return func(_ http.Header, body io.ReadCloser) error {
 		*result = *new(R)
-		return json.UnmarshalRead(resp.Body, result)
+		return json.UnmarshalRead(body, result)
 	}
 }
 
@@ -185,7 +187,7 @@ func (c *connection) try(ctx context.Context, x exchange) (doubt bool, err error
 // receive returns an *engine.Error only for a definite answer.
 func (c *connection) receive(resp *http.Response, x exchange) error {
 	if resp.StatusCode == http.StatusOK {
-		return x.read(resp)
+		return x.read(resp.Header, resp.Body)
 	}
 	var refusal api.Refusal
 	if json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), &refusal) == nil && refusal.Error != nil && refusal.Error.Code != "" {

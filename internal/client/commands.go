@@ -188,9 +188,9 @@ func (c *Client) DoEach(ctx context.Context, reqs []engine.Request) []engine.Res
 	return results
 }
 
-func readEach(results []*engine.Result) func(*http.Response) error {
-	return func(resp *http.Response) error {
-		lines := jsontext.NewDecoder(resp.Body)
+func readEach(results []*engine.Result) reader {
+	return func(_ http.Header, body io.ReadCloser) error {
+		lines := jsontext.NewDecoder(body)
 		for _, result := range results {
 			var line struct {
 				engine.Reply
@@ -202,7 +202,7 @@ func readEach(results []*engine.Result) func(*http.Response) error {
 				*result = engine.Result{Err: line.Error}
 			}
 		}
-		_, _ = io.Copy(io.Discard, resp.Body) // So that the connection is used again.
+		_, _ = io.Copy(io.Discard, body) // So that the connection is used again.
 		return nil
 	}
 }

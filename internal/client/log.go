@@ -56,9 +56,9 @@ func (l remoteLog) Wait(ctx context.Context, seq uint64) (journal.Position, erro
 func (l remoteLog) page(ctx context.Context, after, count uint64) (lines []byte, at journal.Position, err error) {
 	at.Seq = after
 	path := api.Log.URL(api.LogParams{From: after + 1, Limit: int(min(max(count, 1), 1<<14))}, engine.Point{})
-	err = l.call(ctx, exchange{Route: api.Log.Route, path: path, read: func(resp *http.Response) (err error) {
-		lines, err = io.ReadAll(resp.Body)
-		return errors.Join(err, at.Hash.UnmarshalText([]byte(resp.Header.Get(api.PreviousHeader))))
+	err = l.call(ctx, exchange{Route: api.Log.Route, path: path, read: func(header http.Header, body io.ReadCloser) (err error) {
+		lines, err = io.ReadAll(body)
+		return errors.Join(err, at.Hash.UnmarshalText([]byte(header.Get(api.PreviousHeader))))
 	}})
 	return lines, at, err
 }

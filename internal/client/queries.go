@@ -115,8 +115,8 @@ func (c *Client) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser
 	if run, ok := c.runs.Load(b.Digest); ok {
 		q.Run, _ = run.(string)
 	}
-	err := c.call(ctx, exchange{Route: api.Download.Route, path: api.Download.URL(q, c.at), keep: true, read: func(resp *http.Response) error {
-		content.ReadCloser = resp.Body
+	err := c.call(ctx, exchange{Route: api.Download.Route, path: api.Download.URL(q, c.at), keep: true, read: func(_ http.Header, body io.ReadCloser) error {
+		content.ReadCloser = body
 		return nil
 	}})
 	if err != nil {

@@ -65,10 +65,12 @@ type answered struct {
 }
 
 func (m *metrics) connection(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		m.connections.Add(1)
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		m.connections.Add(-1)
+	default:
 	}
 }
 

@@ -154,7 +154,7 @@ func TestStoppingAnswersWhatWasAcceptedAndEndsTheWaits(t *testing.T) {
 		_, _ = io.WriteString(w, create+"}")
 		_ = w.Close()
 	}()
-	resp, err := (&http.Transport{ExpectContinueTimeout: time.Minute}).RoundTrip(req) //nolint:bodyclose // read closes it.
+	resp, err := (&http.Transport{ExpectContinueTimeout: time.Minute}).RoundTrip(req)
 	must(t, err)
 	s.want(s.read(resp), http.StatusOK, "")
 	_, err = s.local.State(t.Context(), "t")

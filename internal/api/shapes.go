@@ -1,0 +1,168 @@
+package api
+
+import (
+	"github.com/taskjournal/taskjournal/audit"
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/snapshot"
+	"github.com/taskjournal/taskjournal/statemachine"
+)
+
+// None is no parameters, or no result in JSON.
+type None struct{}
+
+// Named names a task, a claim, a run or a mission.
+type Named struct{ ID string }
+
+// Digest names some content.
+type Digest struct{ Digest journal.Hash }
+
+// Awaited is Named, with how long to wait for its end.
+type Awaited struct {
+	ID   string
+	Wait engine.Age
+}
+
+// ClaimParams says how Engine.AwaitClaim is to wait.
+type ClaimParams struct {
+	Wait  engine.Age // default: 30s
+	Drain bool
+}
+
+// UploadParams are the fields of artifact.submit, whose content is the body.
+type UploadParams struct {
+	Claim, Run, Type, Name string
+	Metadata               map[string]string
+	NoReplace, Fresh       bool
+	Key, RequestID         string
+}
+
+// ArtifactParams asks for the artifacts after a seq.
+type ArtifactParams struct {
+	engine.ArtifactQuery
+	After uint64
+	Limit int
+}
+
+// BlobParams names some content, and for a runner the run that has it.
+type BlobParams struct {
+	Digest journal.Hash
+	Run    string
+}
+
+// HeadParams has either At, or After and Wait.
+type HeadParams struct {
+	At    engine.Point
+	After uint64
+	Wait  engine.Age
+}
+
+// LogParams asks for a page, of 1,000 records by default and about 4 MiB at most.
+type LogParams struct {
+	From  uint64
+	Limit int
+}
+
+// EventParams without From gives the whole log.
+type EventParams struct{ From uint64 }
+
+// AuditParams asks for a page of an audit.
+type AuditParams struct {
+	audit.Query
+	Limit int
+}
+
+// SnapshotParams are those of Engine.Snapshot.
+type SnapshotParams struct{ Rebuild bool }
+
+// CollectParams are those of Engine.CollectBlobs.
+type CollectParams struct {
+	OlderThan *engine.Age // default: 1h
+	DryRun    bool
+}
+
+// Healthy says nothing more, since anyone may ask.
+type Healthy struct {
+	OK bool `json:"ok"`
+}
+
+// Identity is who a token is, and of which journal.
+type Identity struct {
+	Journal string   `json:"journal"`
+	Token   string   `json:"token_id"`
+	Actor   string   `json:"actor"`
+	Roles   []string `json:"roles"`
+	Agent   string   `json:"agent"`
+}
+
+// EventList is a task's events.
+type EventList struct {
+	Events []engine.Event `json:"events"`
+}
+
+// InboxList has More set if the limit left any out.
+type InboxList struct {
+	Tasks []engine.Why `json:"tasks"`
+	More  bool         `json:"more"`
+}
+
+// TraceList is a trace.
+type TraceList struct {
+	Lines []engine.TraceLine `json:"lines"`
+}
+
+// ArtifactPage has no Next if it is the last, as do the other pages.
+type ArtifactPage struct {
+	Artifacts []engine.Artifact `json:"artifacts"`
+	Next      uint64            `json:"next,omitzero"`
+}
+
+// Markdown is a handoff.
+type Markdown struct {
+	Markdown string `json:"markdown"`
+}
+
+// MachineList has the built-in machines first.
+type MachineList struct {
+	Machines []statemachine.Definition `json:"machines"`
+}
+
+// SettingList has every setting.
+type SettingList struct {
+	Settings []engine.Setting `json:"settings"`
+}
+
+// RecordList is a subject's records.
+type RecordList struct {
+	Records []LinkedLine `json:"records"`
+}
+
+// LinkedLine is a stored line, with the position that it is checked against.
+type LinkedLine struct {
+	Previous journal.Position `json:"previous"`
+	Line     string           `json:"line"`
+}
+
+// TimelinePage is part of a timeline.
+type TimelinePage struct {
+	Entries []audit.Entry `json:"entries"`
+	Next    uint64        `json:"next,omitzero"`
+}
+
+// FindingPage is part of the findings.
+type FindingPage struct {
+	Findings []audit.Finding `json:"findings"`
+	Next     uint64          `json:"next,omitzero"`
+}
+
+// HTMLReport is inside JSON, so that no browser takes it for a page of the server.
+type HTMLReport struct {
+	Verdict audit.Verdict `json:"verdict"`
+	HTML    string        `json:"html"`
+}
+
+// SnapshotList says of each unreadable snapshot why it is.
+type SnapshotList struct {
+	Snapshots []snapshot.Info `json:"snapshots"`
+	Damaged   []string        `json:"damaged,omitempty"`
+}
