@@ -8,14 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/taskjournal/taskjournal/engine"
-	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
@@ -85,62 +83,47 @@ func parsePublic(text string) (note.Verifiers, error) {
 	return note.VerifierList(list...), nil
 }
 
-func keyPath(dir string) string { return filepath.Join(dir, "secrets", "checkpoint.key") }
+const keyName = "checkpoint.key"
 
-func readJournalKey(fsys vfs.FS, dir string) (*Key, error) {
-	text, err := vfs.ReadFile(fsys, keyPath(dir), maxKeyBytes)
-	if err != nil {
-		return nil, err
-	}
+func parseJournalKey(secrets journal.Secrets, text []byte) (*Key, error) {
 	key, err := ParseKey(string(text))
 	if err != nil {
-		return nil, &engine.Error{Code: engine.Corrupt, Message: keyPath(dir) + " is not a signing key; copy it from a backup, or move it away to have a new one made"}
+		return nil, &engine.Error{Code: engine.Corrupt, Message: blob.Locate(secrets, keyName) + " is not a signing key; copy it from a backup, or move it away to have a new one made"}
 	}
 	return key, nil
 }
 
-// JournalKey returns the key in the secrets of the journal in dir, and creates it
-// durably if there is none. Whoever can rewrite the journal can use this key, so
-// one that is kept elsewhere proves more.
-func JournalKey(ctx context.Context, dir string, opts engine.Options) (key *Key, created bool, err error) {
-	fsys := opts.Rig.Resolve().FS
-	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+func readJournalKey(ctx context.Context, secrets journal.Secrets) (*Key, error) {
+	text, err := secrets.Read(ctx, keyName)
 	if err != nil {
-		return nil, false, wrap(err)
+		return nil, err
 	}
-	defer log.Close()
-	if key, err = readJournalKey(fsys, dir); !errors.Is(err, fs.ErrNotExist) {
+	return parseJournalKey(secrets, text)
+}
+
+// JournalKey returns the key in a journal's secrets, and creates it durably if there
+// is none. Whoever can rewrite the journal can use this key, so one that is kept
+// elsewhere proves more.
+func JournalKey(ctx context.Context, name string, opts engine.Options) (key *Key, created bool, err error) {
+	store, err := engine.OpenStore(ctx, name, opts)
+	if err != nil {
+		return nil, false, err
+	}
+	defer store.Log.Close()
+	if key, err = readJournalKey(ctx, store.Secrets); !errors.Is(err, fs.ErrNotExist) {
 		if err == nil {
-			_ = fsys.SyncDir(filepath.Dir(keyPath(dir))) // Its creator may have died first. A read-only copy may refuse.
+			_, _ = store.Secrets.Keep(ctx, keyName, []byte(key.private+"\n"), false) // To make it durable. A read-only copy may refuse.
 		}
 		return key, false, wrap(err)
 	}
-	if key, created, err = createJournalKey(ctx, fsys, dir, originPrefix+log.ID()); err != nil {
-		err = fmt.Errorf("the journal has no signing key, and none could be made in it: %w; on a read-only copy, make one with audit keygen and give it as --signing-key", err)
-	}
-	return key, created, wrap(err)
-}
-
-func createJournalKey(ctx context.Context, fsys vfs.FS, dir, name string) (key *Key, created bool, err error) {
-	var release func()
-	err = vfs.ErrBusy
-	for wait := time.Duration(0); errors.Is(err, vfs.ErrBusy) && ctx.Err() == nil && wait < 300*time.Millisecond; wait += 5 * time.Millisecond {
-		time.Sleep(wait)
-		release, err = fsys.TryLock(filepath.Join(dir, "key.lock"))
-	}
+	fresh, err := GenerateKey(originPrefix + store.Log.ID())
 	if err != nil {
 		return nil, false, err
 	}
-	defer release()
-	secrets := filepath.Dir(keyPath(dir))
-	if err := vfs.EnsureDir(fsys, secrets); err != nil {
-		return nil, false, err
+	text, err := store.Secrets.Keep(ctx, keyName, []byte(fresh.private+"\n"), false)
+	if err != nil {
+		return nil, false, wrap(fmt.Errorf("the journal has no signing key, and none could be made in it: %w; on a read-only copy, make one with audit keygen and give it as --signing-key", err))
 	}
-	if key, err = readJournalKey(fsys, dir); !errors.Is(err, fs.ErrNotExist) {
-		return key, false, errors.Join(err, fsys.SyncDir(secrets))
-	}
-	if key, err = GenerateKey(name); err == nil {
-		err = vfs.Publish(fsys, keyPath(dir), ".new-checkpoint-key", vfs.Bytes([]byte(key.private+"\n")))
-	}
-	return key, true, err
+	key, err = parseJournalKey(store.Secrets, text)
+	return key, err == nil && key.private == fresh.private, err
 }

@@ -94,10 +94,11 @@ func WriteReport(ctx context.Context, dir string, opts engine.Options, q Query, 
 }
 
 func (p *page) read(ctx context.Context, dir string, opts engine.Options) error {
-	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+	store, err := engine.OpenStore(ctx, dir, opts)
 	if err != nil {
 		return err
 	}
+	log := store.Log
 	defer log.Close()
 	p.Journal = log.ID()
 	// Only what was verified is shown. The whole of that needs no state, which a damaged journal may not give.

@@ -49,14 +49,14 @@ func Verify(ctx context.Context, dir string, opts engine.Options, trust Trust, p
 	if v.Report, err = engine.Verify(ctx, dir, opts, progress); err != nil {
 		return v, err
 	}
-	own, _ := readJournalKey(opts.Rig.Resolve().FS, dir) // A copy may well lack it.
-	log, err := journal.Open(dir, journal.Options{Rig: opts.Rig})
+	store, err := engine.OpenStore(ctx, dir, opts)
 	if err != nil { // The report has the damage.
-		err = v.judge(ctx, nil, own, trust, progress)
+		err = v.judge(ctx, nil, nil, trust, progress)
 		return v, err
 	}
-	defer log.Close()
-	err = v.judge(ctx, log, own, trust, progress)
+	defer store.Log.Close()
+	own, _ := readJournalKey(ctx, store.Secrets) // A copy may well lack it.
+	err = v.judge(ctx, store.Log, own, trust, progress)
 	return v, err
 }
 

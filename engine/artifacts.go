@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -138,7 +139,7 @@ func (s *submitStep) run(b *batch, reply *Reply) error {
 	if err := s.check(b, data.Run); err != nil {
 		return err
 	}
-	key, err := b.engine.blobs.SigningKey()
+	key, err := b.engine.signingKey()
 	if err != nil {
 		return err
 	}
@@ -167,6 +168,18 @@ func (s *submitStep) check(b *batch, run string) error {
 		return refuse(StaleArtifact, "the same content has a receipt from run %q, so that run may have left it behind; remove the file, or submit it by name if this run did make it", other)
 	}
 	return b.checkStored(s.stored)
+}
+
+// signingKey needs the write lock.
+func (e *Engine) signingKey() (*blob.Key, error) {
+	if key := e.key.Load(); key != nil {
+		return key, nil
+	}
+	key, err := blob.SigningKey(context.Background(), e.store.Secrets, e.opts.Rand)
+	if err == nil {
+		e.key.Store(key)
+	}
+	return key, err
 }
 
 func (s *submitStep) recall(r *recollection) (Reply, error) {

@@ -27,7 +27,7 @@ func (e *Engine) AwaitClaim(ctx context.Context, req Request, drain bool) (Reply
 		if !errors.Is(refusal, NothingToClaim) && !errors.Is(refusal, AlreadyClaimed) && !errors.Is(refusal, NotReady) {
 			return reply, refusal
 		}
-		if hopeful, err := e.awaitChance(ctx, c, drain); err != nil {
+		if hopeful, err := e.AwaitChance(ctx, c, drain); err != nil {
 			failure := AsError(err)
 			if failure.RequestID = req.ID; errors.Is(err, ctx.Err()) {
 				failure.Message = "the wait is over, and nothing was claimed: " + refusal.Error()
@@ -39,8 +39,12 @@ func (e *Engine) AwaitClaim(ctx context.Context, req Request, drain bool) (Reply
 	}
 }
 
-// awaitChance returns when a claim would pick or expire something, or never will.
-func (e *Engine) awaitChance(ctx context.Context, c ClaimTask, drain bool) (hopeful bool, err error) {
+// AwaitChance is the waiting half of AwaitClaim. It returns when a claim would pick or
+// expire something, or never will. It writes nothing, so giving up on it leaves no doubt.
+func (e *Engine) AwaitChance(ctx context.Context, c ClaimTask, drain bool) (hopeful bool, err error) {
+	if err := c.check(); err != nil {
+		return false, err
+	}
 	for {
 		var o outlook
 		if err := e.inspect(ctx, func(tx *projection.Tx, now time.Time) (err error) {
@@ -55,7 +59,7 @@ func (e *Engine) awaitChance(ctx context.Context, c ClaimTask, drain bool) (hope
 		}
 		_, err := e.log.Wait(wait, o.seen)
 		if cancel(); err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
-			return false, err
+			return false, wrap(err)
 		}
 	}
 }

@@ -6,41 +6,49 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
 
-// Backup copies the journal in dir to dest, with its blobs and secrets, while
+// Backup copies a journal to dest, which may be of another back end, with its blobs and secrets, while
 // others go on writing. The copy is a journal that holds every commit
 // acknowledged before the call. It has no snapshots, which are derived.
 //
 // Run again, Backup adds only what is new. It takes out of dest only what has been
 // erased. If the journal no longer holds all that dest does, the code is HistoryChanged.
-func Backup(ctx context.Context, dir, dest string, opts Options, progress func(done, total uint64)) (journal.Copied, error) {
-	if err := checkApart(dir, dest); err != nil {
+func Backup(ctx context.Context, name, dest string, opts Options, progress func(done, total uint64)) (journal.Copied, error) {
+	if err := opts.checkApart(name, dest); err != nil {
 		return journal.Copied{}, err
 	}
-	e, err := Open(ctx, dir, opts) // It refuses a log that falls short of a snapshot.
+	e, err := Open(ctx, name, opts) // It refuses a log that falls short of a snapshot.
 	if err != nil {
 		return journal.Copied{}, err
 	}
 	defer e.Close()
-	copied, err := journal.Copy(ctx, e.log, dest, e.opts.journal(), journal.CopyOptions{Update: true, Progress: progress, Erase: eraseInCopy(ctx, dest, e.opts)})
+	copied, err := e.opts.copy(ctx, &e.store, dest, journal.CopyOptions{Update: true, Progress: progress})
 	return copied, wrap(err)
 }
 
-// eraseInCopy replays dest, and leaves no snapshot there.
-func eraseInCopy(ctx context.Context, dest string, opts Options) func(*journal.Dir) error {
-	return func(log *journal.Dir) (err error) {
-		e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log}
-		e.blobs, e.upkeep.engine = blob.New(e.rig.FS, dest, opts.Rand), e
-		if e.state, err = projection.Load(ctx, log, projection.Options{Rig: opts.Rig}); err != nil {
-			return err
-		}
-		defer e.state.Close()
-		return e.finishErasures(ctx, true)
+// copy carries out in dest the erasures that it brings there.
+func (o Options) copy(ctx context.Context, from *journal.Store, dest string, how journal.CopyOptions) (journal.Copied, error) {
+	how.Parts = func(to *journal.Store) (int, error) { return copyParts(ctx, from, to, o.Warn) }
+	how.Erase = func(to *journal.Store) error { return o.eraseInCopy(ctx, to) }
+	if b := o.backend(dest); b != nil {
+		return journal.CopyTo(ctx, from.Log, b, o.journal(), how)
 	}
+	how.Beside = *o.dirStore(nil, dest)
+	return journal.Copy(ctx, from.Log, dest, o.journal(), how)
+}
+
+// eraseInCopy replays a copy, and leaves no snapshot there.
+func (o Options) eraseInCopy(ctx context.Context, store *journal.Store) (err error) {
+	e := &Engine{opts: o, rig: o.Rig.Resolve(), store: *store, log: store.Log}
+	e.upkeep.engine = e
+	if e.state, err = projection.Load(ctx, e.log, projection.Options{Rig: o.Rig}); err != nil {
+		return err
+	}
+	defer e.state.Close()
+	return e.finishErasures(ctx, true)
 }
 
 // Restore verifies the journal in src, copies it to dest, and takes a snapshot
@@ -48,7 +56,7 @@ func eraseInCopy(ctx context.Context, dest string, opts Options) func(*journal.D
 // interrupted. If src has a problem, nothing is created.
 func Restore(ctx context.Context, src, dest string, opts Options, progress func(done, total uint64)) (journal.Copied, error) {
 	opts, err := opts.resolve()
-	if err = firstError(err, checkApart(src, dest)); err != nil {
+	if err = firstError(err, opts.checkApart(src, dest)); err != nil {
 		return journal.Copied{}, err
 	}
 	stage := func(n uint64) func(done, total uint64) {
@@ -64,24 +72,30 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 	}
 	if !report.OK {
 		p := report.Problems[0]
-		return journal.Copied{}, refuse(p.Code, "%s fails verification, so nothing was restored; use another backup, or repair a copy of this one. %s", src, p.Message)
+		return journal.Copied{}, refuse(p.Code, "%s fails verification, so nothing was restored; use another backup, or repair a copy of this one. %s", opts.Describe(src), p.Message)
 	}
-	from, err := journal.Open(src, opts.journal())
+	from, err := opts.openStore(ctx, src)
 	if err != nil {
 		return journal.Copied{}, wrap(err)
 	}
-	defer from.Close()
-	copied, err := journal.Copy(ctx, from, dest, opts.journal(), journal.CopyOptions{Progress: stage(1), Erase: eraseInCopy(ctx, dest, opts)})
+	defer from.Log.Close()
+	copied, err := opts.copy(ctx, from, dest, journal.CopyOptions{Progress: stage(1)})
 	if err == nil {
 		if err = resume(ctx, dest, opts, true); err != nil {
-			err = fmt.Errorf("the records are restored, but %s does not open: %w", dest, err)
+			err = fmt.Errorf("the records are restored, but %s does not open: %w", opts.Describe(dest), err)
 		}
 	}
 	return copied, wrap(err)
 }
 
 // checkApart refuses a destination that is, or lies in, its source.
-func checkApart(source, dest string) error {
+func (o Options) checkApart(source, dest string) error {
+	if o.backend(source) != nil || o.backend(dest) != nil {
+		if o.Describe(source) == o.Describe(dest) {
+			return refuse(InvalidArgument, "%s is the journal that is to be copied; name another", o.Describe(dest))
+		}
+		return nil
+	}
 	journalInfo, err := os.Stat(source)
 	if err != nil {
 		return nil //nolint:nilerr // Opening it says what is wrong.

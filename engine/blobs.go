@@ -10,14 +10,13 @@ import (
 	"time"
 
 	"github.com/taskjournal/taskjournal/internal/blob"
-	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
 
 func (e *Engine) checkBlobs() error {
-	if e.blobs == nil {
-		return refuse(InvalidArgument, "an Engine from New has no place for artifacts and traces; use Open")
+	if e.store.Blobs == nil || e.store.Secrets == nil {
+		return refuse(InvalidArgument, "the Engine was given no place for artifacts and traces; give New a Store with Blobs and Secrets")
 	}
 	return nil
 }
@@ -26,7 +25,7 @@ func (e *Engine) putBlob(ctx context.Context, content io.Reader) (stored project
 	if err := e.checkBlobs(); err != nil {
 		return stored, err
 	}
-	if stored.Digest, stored.Size, err = e.blobs.Put(ctx, content); err != nil {
+	if stored.Digest, stored.Size, err = e.store.Blobs.Put(ctx, content); err != nil {
 		err = fmt.Errorf("the content could not be stored, and nothing was recorded: %w; if the disk is full, make room and try again", err)
 	}
 	return stored, err
@@ -38,8 +37,8 @@ func (b *batch) checkStored(stored projection.Blob) error {
 	if stored.IsZero() {
 		return nil
 	}
-	has, err := b.engine.blobs.Has(stored.Digest)
-	if err == nil && !has {
+	_, err := b.engine.store.Blobs.Size(context.Background(), stored.Digest)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = refuse(Failed, "the content was collected before its record could be written; give the command again")
 	}
 	return err
@@ -52,7 +51,7 @@ func (e *Engine) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser
 	if err := e.checkBlobs(); err != nil {
 		return nil, err
 	}
-	content, err := e.blobs.Open(b.Digest, b.Size)
+	content, err := blob.Open(ctx, e.store.Blobs, b.Digest, b.Size)
 	if _, damaged := errors.AsType[*blob.DamageError](err); damaged {
 		err = firstError(e.present().inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
 			erased, err := tx.BlobErased(b.Digest)
@@ -78,7 +77,7 @@ func (e *Engine) FindBlob(ctx context.Context, digest journal.Hash) (projection.
 	if err != nil {
 		return projection.Blob{}, err
 	}
-	size, _ := e.blobs.Size(digest) // OpenBlob tells why it is missing.
+	size, _ := e.store.Blobs.Size(ctx, digest) // OpenBlob tells why it is missing.
 	return projection.Blob{Digest: digest, Size: size}, nil
 }
 
@@ -99,34 +98,33 @@ func (e *Engine) CollectBlobs(ctx context.Context, olderThan time.Duration, dryR
 		return Collected{}, err
 	}
 	before := time.Now().Add(-olderThan)
-	total, err := e.sweepBlobs(ctx, dryRun, func(tx *projection.Tx, entry blob.Entry) (bool, error) { return e.abandoned(tx, entry, before) }, func(blob.Entry) {})
+	total, err := e.sweepBlobs(ctx, dryRun, func(tx *projection.Tx, entry journal.BlobEntry) (bool, error) {
+		return e.abandoned(ctx, tx, entry, before)
+	}, func(journal.BlobEntry) {})
 	return total, wrap(err)
 }
 
 // abandoned reports whether no record names an entry, and nobody has written it since a time.
-func (e *Engine) abandoned(tx *projection.Tx, entry blob.Entry, since time.Time) (bool, error) {
+func (e *Engine) abandoned(ctx context.Context, tx *projection.Tx, entry journal.BlobEntry, since time.Time) (bool, error) {
 	if use, err := tx.BlobUse(entry.Digest); err != nil || use.Count > 0 {
 		return false, err
 	}
-	if _, written, err := e.blobs.Stat(entry); err != nil || written.After(since) {
-		return false, err
-	}
-	arriving, err := e.blobs.Arriving(entry)
-	return !arriving, err
+	info, err := e.store.Blobs.Stat(ctx, entry)
+	return !info.Written.After(since) && !info.Arriving, err
 }
 
 // sweepBlobs removes the entries that a test dooms. It looks twice. The first look
 // spares writers a wait where there is nothing to remove, and each entry that it
 // picks is passed to picked. The second sees the very end of the log, and keeps that
 // from moving.
-func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*projection.Tx, blob.Entry) (bool, error), picked func(blob.Entry)) (total Collected, err error) {
-	entries, err := e.blobs.List()
+func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*projection.Tx, journal.BlobEntry) (bool, error), picked func(journal.BlobEntry)) (total Collected, err error) {
+	entries, err := e.store.Blobs.List(ctx)
 	if err != nil {
 		return total, err
 	}
 	for chunk := range slices.Chunk(entries, collectEvery) {
 		look := func(tx *projection.Tx) error {
-			var kept []blob.Entry
+			var kept []journal.BlobEntry
 			for _, entry := range chunk {
 				if goes, err := doomed(tx, entry); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					return err
@@ -137,7 +135,7 @@ func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*proje
 			chunk = kept
 			return nil
 		}
-		remove := func() error { return e.removeBlobs(chunk, dryRun, &total) }
+		remove := func() error { return e.removeBlobs(ctx, chunk, dryRun, &total) }
 		if err = e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error { return look(tx) }); err == nil && dryRun {
 			err = remove()
 		} else if err == nil && len(chunk) > 0 {
@@ -158,15 +156,15 @@ func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*proje
 	return total, nil
 }
 
-func (e *Engine) removeBlobs(entries []blob.Entry, dryRun bool, total *Collected) error {
+func (e *Engine) removeBlobs(ctx context.Context, entries []journal.BlobEntry, dryRun bool, total *Collected) error {
 	for _, entry := range entries {
-		size, _, err := e.blobs.Stat(entry)
+		info, err := e.store.Blobs.Stat(ctx, entry)
 		if err == nil && !dryRun {
-			err = e.blobs.Remove(entry)
+			err = e.store.Blobs.Remove(ctx, entry)
 		}
 		if err == nil {
-			total.Files, total.Bytes = total.Files+1, total.Bytes+size
-		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, vfs.ErrBusy) {
+			total.Files, total.Bytes = total.Files+1, total.Bytes+info.Size
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

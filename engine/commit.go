@@ -14,7 +14,7 @@ const (
 	// A group takes no more commands once it is this large, which bounds how
 	// long the write lock is held.
 	maxGroupBytes = 4 << 20
-	// A turn is taken again, so often, if it meets a damaged snapshot.
+	// A turn is taken again, so often, if it is lost or meets a damaged snapshot.
 	maxTries = 4
 )
 
@@ -46,6 +46,9 @@ func (c *committer) submit(ctx context.Context, own *job) {
 		}
 		acknowledge(own.crew, written, err, e.log.Sync(written))
 		e.upkeep.poke()
+		if _, ok := e.log.(interface{ SyncsInAppend() }); ok { // Then nothing can overlap, and all had best share a turn.
+			running, start = 0, start.Add(-running)
+		}
 		c.queue.release(own, running, time.Since(start))
 		if leading && own.finished() {
 			c.queue.handOver()
@@ -83,10 +86,15 @@ func (c *committer) turn(ctx context.Context, own *job, waiting, limit int) (wri
 	// The log holds all that a damaged snapshot did, so the turn is taken again
 	// without it. That may be a long replay, and others may write meanwhile.
 	for try := 1; err == nil; try++ {
-		if written, err = c.write(logTx, own.crew); !projection.Damaged(err) || try == maxTries {
+		if written, err = c.write(logTx, own.crew); !projection.Damaged(err) && !errors.Is(err, journal.ErrTurnLost) || try == maxTries {
 			break
 		}
-		if err = c.engine.state.Reload(context.Background()); err == nil {
+		if errors.Is(err, journal.ErrTurnLost) {
+			err = nil
+		} else {
+			err = c.engine.state.Reload(context.Background())
+		}
+		if err == nil {
 			logTx, err = c.engine.log.Begin(context.Background())
 		}
 	}
@@ -112,14 +120,19 @@ func (c *committer) begin(ctx context.Context) (journal.Tx, error) {
 func (c *committer) write(logTx journal.Tx, crew []*job) (journal.Position, error) {
 	defer logTx.Abort()
 	tx := c.engine.state.Begin()
-	if err := c.build(logTx, tx, crew); err != nil {
+	var written journal.Position
+	err := c.build(logTx, tx, crew)
+	built := err == nil
+	if built {
+		written, err = logTx.Append(&c.group)
+	}
+	if !built || written.Seq == 0 {
 		tx.Drop()
 		for _, j := range crew {
 			j.ran = j.done
 		}
 		return journal.Position{}, err
 	}
-	written, err := logTx.Append(&c.group)
 	if written == tx.Position() {
 		tx.Publish()
 	} else {

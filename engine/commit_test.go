@@ -224,7 +224,7 @@ func TestARebuildDuringACommitDoesNotTakeTheStateBack(t *testing.T) {
 	inner, err := journal.Create(t.Context(), dir, "", journal.Options{})
 	check(t, err)
 	log := &unsynced{Log: inner, appended: make(chan struct{}), proceed: make(chan struct{})}
-	e, err := engine.New(t.Context(), log, dir+"/snapshots", engine.Options{})
+	e, err := engine.New(t.Context(), journal.Store{Log: log, Cache: dir}, engine.Options{})
 	check(t, err)
 	defer e.Close()
 	done := make(chan error)

@@ -19,7 +19,6 @@ import (
 	"crypto/rand"
 	"io"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,11 +41,14 @@ type Options struct {
 	// tail, a snapshot passed over or not taken, a stopped projection. It must
 	// not call the Engine.
 	Warn func(error)
-	// Clock gives records their time. The default is time.Now.
+	// Clock gives records their time, unless the back end has a clock. The default is time.Now.
 	Clock func() time.Time
 	// Rand gives salts and generated ids, to many goroutines at once. The
 	// default is crypto/rand.
 	Rand io.Reader
+	// Backends, if not nil, returns the back end that a journal's name stands for, or nil for
+	// a directory. Every function here that takes a name uses it. postgres.Backends makes one.
+	Backends func(name string) journal.Backend
 	// Rig is for this module's own tests.
 	Rig *rig.Rig
 }
@@ -73,8 +75,6 @@ func (o Options) projection(snapshotDir string) projection.Options {
 	return projection.Options{Dir: snapshotDir, Custom: o.Projections, Warn: o.Warn, Rig: o.Rig}
 }
 
-func snapshotDir(journalDir string) string { return filepath.Join(journalDir, "snapshots") }
-
 // Engine is an open journal. Until its first command it changes nothing on
 // disk, so it can query a read-only copy.
 type Engine struct {
@@ -82,7 +82,8 @@ type Engine struct {
 	rig        rig.Rig
 	log        journal.Log
 	snapshots  string
-	blobs      *blob.Store // nil unless the log is a directory
+	store      journal.Store
+	key        atomic.Pointer[blob.Key] // that signs receipts, once it is known to be durable
 	clockWatch clockWatch
 	schemas    schemaCache
 	state      *projection.State
@@ -94,42 +95,39 @@ type Engine struct {
 	closing   sync.Once
 }
 
-// Open opens the journal in a directory, and recovers its state from the newest
-// snapshot and the records after it.
-func Open(ctx context.Context, dir string, opts Options) (*Engine, error) {
-	return open(ctx, dir, opts, func(o journal.Options) (*journal.Dir, error) { return journal.Open(dir, o) })
+// Open opens the journal in a directory, or in one of Options.Backends, and recovers
+// its state from the newest snapshot and the records after it.
+func Open(ctx context.Context, name string, opts Options) (*Engine, error) {
+	return open(ctx, name, opts, Options.openStore)
 }
 
-// Create makes a journal in a directory that is missing or empty, and opens it.
-// If one is there already, the code is JournalExists.
-func Create(ctx context.Context, dir string, opts Options) (*Engine, error) {
-	return open(ctx, dir, opts, func(o journal.Options) (*journal.Dir, error) { return journal.Create(ctx, dir, "", o) })
+// Create makes a journal, and opens it. A directory must be missing or empty. If a
+// journal is there already, the code is JournalExists.
+func Create(ctx context.Context, name string, opts Options) (*Engine, error) {
+	return open(ctx, name, opts, Options.createStore)
 }
 
-func open(ctx context.Context, dir string, opts Options, openLog func(journal.Options) (*journal.Dir, error)) (*Engine, error) {
+func open(ctx context.Context, name string, opts Options, how func(Options, context.Context, string) (*journal.Store, error)) (*Engine, error) {
 	opts, err := opts.resolve()
 	if err != nil {
 		return nil, err
 	}
-	log, err := openLog(opts.journal())
+	store, err := how(opts, ctx, name)
 	if err != nil {
 		return nil, wrap(err)
 	}
-	e, err := New(ctx, log, snapshotDir(dir), opts)
-	if err == nil {
-		e.blobs = blob.New(e.rig.FS, dir, opts.Rand)
-	}
-	return e, err
+	return New(ctx, *store, opts)
 }
 
-// New runs an Engine on any Log, which it closes when it is closed or if it
-// fails. With an empty snapshotDir, every start replays the whole log. It has
-// no place for artifacts and traces.
-func New(ctx context.Context, log journal.Log, snapshotDir string, opts Options) (*Engine, error) {
+// New runs an Engine on any Store, whose Log it closes when it is closed or if it
+// fails. With no Cache, every start replays the whole log. With no Blobs and Secrets,
+// it has no place for artifacts and traces.
+func New(ctx context.Context, store journal.Store, opts Options) (*Engine, error) {
 	opts, err := opts.resolve()
-	e := &Engine{opts: opts, rig: opts.Rig.Resolve(), log: log, snapshots: snapshotDir}
+	log := store.Log
+	e := &Engine{opts: opts, rig: opts.Rig.Resolve(), store: store, log: log, snapshots: snapshotDir(store.Cache)}
 	if err == nil {
-		e.state, err = projection.Load(ctx, log, opts.projection(snapshotDir))
+		e.state, err = projection.Load(ctx, log, opts.projection(e.snapshots))
 	}
 	if err != nil {
 		_ = log.Close()

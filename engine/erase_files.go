@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -39,7 +38,7 @@ func (e *Engine) finishErasures(ctx context.Context, wait bool) error {
 			return e.widen(ctx, streams, erasures, quarantined)
 		},
 		Rest: func(erasures, quarantined []journal.Record) error {
-			if e.blobs == nil {
+			if e.store.Blobs == nil {
 				return nil
 			}
 			return e.eraseBlobs(ctx, erasures, quarantined)
@@ -130,21 +129,21 @@ func (e *Engine) eraseBlobs(ctx context.Context, erasures, quarantined []journal
 		}
 	}
 	start, waited := time.Now(), false
-	_, err := e.sweepBlobs(ctx, false, func(tx *projection.Tx, entry blob.Entry) (bool, error) {
+	_, err := e.sweepBlobs(ctx, false, func(tx *projection.Tx, entry journal.BlobEntry) (bool, error) {
 		if listed[entry.Digest] {
 			return tx.BlobErased(entry.Digest)
 		} else if spared[entry.Digest] {
 			return false, nil
 		}
-		return e.abandoned(tx, entry, start)
-	}, func(entry blob.Entry) {
-		if _, written, err := e.blobs.Stat(entry); err == nil && !waited && !listed[entry.Digest] && time.Since(written) < recordGrace {
+		return e.abandoned(ctx, tx, entry, start)
+	}, func(entry journal.BlobEntry) {
+		if info, err := e.store.Blobs.Stat(ctx, entry); err == nil && !waited && !listed[entry.Digest] && time.Since(info.Written) < recordGrace {
 			time.Sleep(recordGrace - time.Since(start))
 			waited = true
 		}
 	})
 	if err == nil {
-		if err = e.blobs.Sync(); errors.Is(err, fs.ErrNotExist) {
+		if err = e.store.Blobs.Sync(); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 	}

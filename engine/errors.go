@@ -121,7 +121,7 @@ var codes = []CodeInfo{
 	code(Failed, 1, "Any other failure, such as a full disk"),
 	code(Canceled, 1, "The caller gave up first", context.Canceled),
 	code(Closed, 1, "The engine has been closed", journal.ErrClosed),
-	code(Unavailable, 1, "The server cannot be reached, is full or is stopping, and nothing was done"),
+	code(Unavailable, 1, "The server or the database cannot be reached, is full or is stopping, and nothing was done", journal.ErrUnavailable),
 	code(UnsafeFile, 1, "A symlink, pipe or device is where a file of the journal belongs", vfs.ErrIrregular),
 	code(InvalidArgument, 2, "An argument is missing or malformed", statemachine.ErrInvalid, journal.ErrNotEmpty),
 	code(InvalidRequest, 2, "A request is not JSON, or has an unknown action, or an unknown or repeated field"),
@@ -171,7 +171,7 @@ var codes = []CodeInfo{
 	code(Inconsistent, 5, "A stored record breaks a rule"),
 	code(HistoryChanged, 5, "The log no longer holds what a cursor or a handle has seen", journal.ErrHistoryChanged),
 	code(ProjectionStopped, 5, "A projection of your own has rejected a stored record", projection.ErrStopped),
-	code(LockTimeout, 6, "Another process kept a lock for the whole wait", journal.ErrLockTimeout, snapshot.ErrBusy),
+	code(LockTimeout, 6, "Another process kept a lock for the whole wait", journal.ErrLockTimeout, journal.ErrTurnLost, snapshot.ErrBusy),
 	code(OutcomeUnknown, 7, "The write could not be confirmed, so the command may or may not be stored", journal.ErrOutcomeUnknown),
 	code(TooNew, 8, "A later release wrote the journal", journal.ErrTooNew),
 }

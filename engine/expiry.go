@@ -100,9 +100,9 @@ func earliest(a, b time.Time) time.Time {
 // clockWatch notices when the time of day runs ahead of the time that has passed
 // for processes, as when a laptop wakes. Holders have then had no chance to renew.
 type clockWatch struct {
-	mu    sync.Mutex
-	last  time.Time
-	awake time.Duration
+	mu             sync.Mutex
+	last, lastHere time.Time // by the clock of leases, and by this host's
+	awake          time.Duration
 }
 
 // minJump is more than the drift that setting a clock gently causes between two looks.
@@ -113,14 +113,18 @@ const minJump = time.Second
 func (w *clockWatch) sinceJump(e *Engine) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := e.opts.Clock()
-	if w.last.IsZero() {
-		w.last, w.awake = now, maxLease
+	here := e.opts.Clock()
+	now := here
+	if e.store.Clock != nil {
+		now = e.store.Clock()
 	}
-	passed := max(e.rig.Elapsed(w.last, now), 0)
+	if w.last.IsZero() {
+		w.last, w.lastHere, w.awake = now, here, maxLease
+	}
+	passed := max(e.rig.Elapsed(w.lastHere, here), 0)
 	if w.awake = min(w.awake+passed, maxLease); now.Round(0).Sub(w.last.Round(0))-passed > minJump {
 		w.awake = 0
 	}
-	w.last = now
+	w.last, w.lastHere = now, here
 	return w.awake
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/statemachine"
@@ -111,9 +112,15 @@ func (e *Engine) permit(ctx context.Context, req *Request, c Command) error {
 	if event, ok := c.(Append); ok && projection.Reserved(event.Stream) {
 		return nil // No role may, and it is refused as that.
 	}
+	if _, moves := c.(MoveTask); moves && slices.ContainsFunc(g.Roles, func(role string) bool { return !slices.Contains(Roles(), role) }) {
+		return nil // A machine's own role is for its edges, which the move checks.
+	}
 	a, err := actionOf(c)
 	if err == nil {
 		err = g.Need(a.Name, a.Roles...)
+	}
+	if review, ok := c.(ReviewMission); ok && err == nil {
+		return e.checkNotRunner(ctx, req.Actor, review.ID)
 	}
 	s, scoped := c.(interface{ scope() Scope })
 	if err != nil || !scoped {
@@ -126,10 +133,27 @@ func (e *Engine) permit(ctx context.Context, req *Request, c Command) error {
 	return e.CheckScope(ctx, req.Actor, g, scope)
 }
 
-// Scope is the part of an inbox that a command or a query is about. One field is set.
+// checkNotRunner extends the rule against self-review from a dispatch's agent to the
+// actor who ran it. Without a Grant that name means little, as one login may run everything.
+func (e *Engine) checkNotRunner(ctx context.Context, actor, mission string) error {
+	return e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+		m, err := tx.Mission(mission)
+		if err != nil || m.State != statemachine.Review {
+			return nil //nolint:nilerr // The command says what is wrong.
+		}
+		c, err := tx.Claim(m.Candidate.Claim)
+		if err == nil && c.Runner == actor {
+			return refuse(SelfReview, "%q ran the work of mission %q, and cannot review it; leave that to another reviewer", actor, mission)
+		}
+		return err
+	})
+}
+
+// Scope is the part of an inbox that a command or a query is about. At most one field is set.
 type Scope struct {
 	Agent, Task, Claim string
 	Run                string // a claim's id, or any other run's
+	Attempt            string // a claim's id, for reading: any attempt in the inbox
 }
 
 func (c ClaimTask) scope() Scope      { return Scope{Agent: c.Agent} }
@@ -152,14 +176,14 @@ func (e *Engine) CheckScope(ctx context.Context, actor string, g *Grant, s Scope
 	}
 	agent := cmp.Or(g.Agent, actor)
 	own := s.Agent == agent
-	if id := s.Claim + s.Run; id != "" {
+	if id := s.Claim + s.Run + s.Attempt; id != "" {
 		c, err := e.Claim(ctx, id)
-		if errors.Is(err, NotFound) && s.Claim == "" {
+		if errors.Is(err, NotFound) && s.Run != "" {
 			return g.Need("a run that is no attempt", RoleAuthor, RoleService)
 		} else if err != nil && !errors.Is(err, NotFound) {
 			return err
 		}
-		own = c.Runner == actor && c.Agent == agent
+		own = c.Agent == agent && (c.Runner == actor || s.Attempt != "")
 	} else if s.Task != "" {
 		t, err := e.State(ctx, s.Task)
 		if err != nil && !errors.Is(err, NotFound) {

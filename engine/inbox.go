@@ -26,7 +26,7 @@ func (e *Engine) inspect(ctx context.Context, query func(tx *projection.Tx, now 
 	if err := e.refresh(ctx); err != nil {
 		return wrap(err)
 	}
-	return wrap(e.state.Inspect(ctx, func(tx *projection.Tx) error { return query(tx, e.opts.Clock()) }))
+	return wrap(e.state.Inspect(ctx, func(tx *projection.Tx) error { return query(tx, e.now()) }))
 }
 
 // Why explains why a task is, or is not, being worked on.

@@ -208,6 +208,9 @@ func (it *item) recall(ctx context.Context, e *Engine) (Reply, error) {
 	}
 	conflict := refuse(IdempotencyConflict, "key %q was used at seq %d, by %q, for a different command (%s in %q); use a new key for a new command",
 		first.Key, first.Seq, first.Actor, first.Type, first.Stream)
+	if first.Actor != it.request.Actor && !it.request.Grant.Has(RoleReader, RoleAuthor, RoleReviewer, RoleService) {
+		conflict = refuse(IdempotencyConflict, "key %q was used by another actor; use a new key for a new command", first.Key)
+	}
 	if first.Actor != it.request.Actor || !first.Erased && stored.Request != it.digest {
 		return Reply{}, conflict
 	}

@@ -123,8 +123,8 @@ func (e *Engine) At(ctx context.Context, p Point) (*Engine, error) {
 	if err != nil {
 		return nil, wrap(err)
 	}
-	past := &Engine{opts: e.opts, rig: e.rig, log: e.log, blobs: e.blobs, origin: e.present()}
-	past.opts.Clock = func() time.Time { return cmp.Or(p.Time, last.Time) }
+	past := &Engine{opts: e.opts, rig: e.rig, log: e.log, store: e.store, origin: e.present()}
+	past.store.Clock = func() time.Time { return cmp.Or(p.Time, last.Time) }
 	load := e.opts.projection(past.origin.snapshots)
 	load.Until, past.upkeep.engine = seq, past
 	if past.state, err = projection.Load(ctx, e.log, load); err != nil {

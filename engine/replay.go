@@ -42,9 +42,9 @@ type ReplayStats struct {
 // Nanos is a duration that marshals as a number.
 type Nanos int64
 
-// Replay recovers the state of the journal in dir, as Open does, and digests
+// Replay recovers the state of a journal, as Open does, and digests
 // it. It changes nothing.
-func Replay(ctx context.Context, dir string, opts Options, how ReplayOptions) (Replayed, error) {
+func Replay(ctx context.Context, name string, opts Options, how ReplayOptions) (Replayed, error) {
 	opts, err := opts.resolve()
 	if err != nil {
 		return Replayed{}, err
@@ -53,16 +53,17 @@ func Replay(ctx context.Context, dir string, opts Options, how ReplayOptions) (R
 	counter := &vfs.Counter{FS: counting.FS}
 	counting.FS, opts.Rig = counter, &counting
 	start := time.Now()
-	log, err := journal.Open(dir, opts.journal())
+	store, err := opts.openStore(ctx, name)
 	if err != nil {
 		return Replayed{}, wrap(err)
 	}
+	log := store.Log
 	defer log.Close()
 	if _, err := log.Head(ctx); err != nil {
 		return Replayed{}, wrap(err)
 	}
 	openLog := time.Since(start)
-	load := opts.projection(snapshotDir(dir))
+	load := opts.projection(snapshotDir(store.Cache))
 	load.NoSnapshot = how.NoSnapshot
 	if load.Until, err = resolve(ctx, log, how.At); err != nil {
 		return Replayed{}, wrap(err)

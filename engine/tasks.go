@@ -236,6 +236,9 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 		return nil, err
 	}
 	e, err := b.grant.edge(m, t.State, to)
+	if g := b.grant; err == nil && e.Role == RoleRunner && !g.Has() && t.To != cmp.Or(g.Agent, b.item.request.Actor) {
+		err = refuse(WrongRole, "that edge is a runner's, and the task is in another's inbox; leave it to a runner of %q", t.To)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("task %q: %w", t.ID, err)
 	}

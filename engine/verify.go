@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/snapshot"
@@ -34,7 +33,7 @@ type Problem struct {
 	Seq     uint64 `json:"seq,omitzero"` // the first record in doubt
 }
 
-// Verify checks the journal in dir from its first record: every line's form,
+// Verify checks a journal from its first record: every line's form,
 // the hash chain, the rules, that each snapshot equals a replay, and the blobs
 // and HMACs that records name. It changes
 // nothing, and others may write meanwhile. progress, if not nil, is told now
@@ -44,16 +43,16 @@ type Problem struct {
 //
 // A chain cannot show that the log was cut short along with its head file, or
 // rewritten whole. For that, package audit has checkpoints.
-func Verify(ctx context.Context, dir string, opts Options, progress func(done, total uint64)) (Report, error) {
+func Verify(ctx context.Context, name string, opts Options, progress func(done, total uint64)) (Report, error) {
 	report := Report{Problems: []Problem{}, Notes: []string{}}
 	opts, err := opts.resolve()
 	if err != nil {
 		return report, err
 	}
-	log, err := journal.Open(dir, opts.journal())
+	store, err := opts.openStore(ctx, name)
 	if err == nil {
-		defer log.Close()
-		err = report.check(ctx, log, blob.New(opts.Rig.Resolve().FS, dir, nil), opts.projection(snapshotDir(dir)), progress)
+		defer store.Log.Close()
+		err = report.check(ctx, store, opts.projection(snapshotDir(store.Cache)), progress)
 	}
 	if errors.Is(wrap(err), Corrupt) {
 		report.add(err)
@@ -63,13 +62,14 @@ func Verify(ctx context.Context, dir string, opts Options, progress func(done, t
 	return report, wrap(err)
 }
 
-func (r *Report) check(ctx context.Context, log journal.Log, store *blob.Store, opts projection.Options, progress func(done, total uint64)) error {
+func (r *Report) check(ctx context.Context, store *journal.Store, opts projection.Options, progress func(done, total uint64)) error {
+	log := store.Log
 	head, err := log.Head(ctx)
 	if err != nil {
 		return err
 	}
 	erasures := erasureAudit{lost: map[uint64]*Problem{}}
-	blobs := blobAudit{store: store, report: r, erasures: &erasures, seen: map[projection.Blob]*Problem{}, unsigned: map[string]int{}}
+	blobs := blobAudit{ctx: ctx, store: store, report: r, erasures: &erasures, seen: map[projection.Blob]*Problem{}, unsigned: map[string]int{}}
 	verdict, err := projection.Verify(ctx, log, opts, func(record *journal.Record) {
 		erasures.see(record)
 		blobs.see(record)

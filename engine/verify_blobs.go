@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"crypto/hmac"
 	"errors"
 	"fmt"
@@ -20,7 +21,8 @@ const maxBlobProblems = 100
 
 // blobAudit checks the blobs and HMACs that records name, as they are replayed.
 type blobAudit struct {
-	store    *blob.Store
+	ctx      context.Context //nolint:containedctx // It lives for one call.
+	store    *journal.Store
 	report   *Report
 	erasures *erasureAudit
 
@@ -63,7 +65,7 @@ func (a *blobAudit) checkBlob(r *journal.Record, b projection.Blob) {
 	if b.IsZero() || seen && missing == nil {
 		return
 	} else if !seen {
-		content, err := a.store.Open(b.Digest, b.Size)
+		content, err := blob.Open(a.ctx, a.store.Blobs, b.Digest, b.Size)
 		if err == nil {
 			_, err = io.Copy(io.Discard, content)
 			_ = content.Close()
@@ -96,7 +98,7 @@ func (a *blobAudit) finishProblems() {
 
 func (a *blobAudit) checkHMAC(r *journal.Record, s projection.Signed) {
 	if a.keys == nil { // Only now, since the first receipt creates the key.
-		keys, err := a.store.Keys()
+		keys, err := blob.Keys(a.ctx, a.store.Secrets)
 		if a.keys = append([]*blob.Key{}, keys...); err != nil {
 			a.note(r, err)
 		}

@@ -142,7 +142,7 @@ func (s *scenario) open(p *simdisk.Process) (*engine.Engine, error) {
 			_ = log.Close()
 			return s.open(p)
 		}
-		return engine.New(context.Background(), log, dir+"/snapshots", opts)
+		return engine.New(context.Background(), journal.Store{Log: log, Cache: dir}, opts)
 	}
 	return e, err
 }

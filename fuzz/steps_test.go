@@ -86,21 +86,19 @@ var needed = []step{
 	{name: "collect: syncdir snapshots"},
 	{name: "collect: syncdir snapshots", fate: simdisk.Late, from: 153},
 	// Artifacts.
-	{name: "Put/EnsureDir: syncdir journal", with: fateOf{"SigningKey/EnsureDir: syncdir journal": simdisk.Skip, "Take/Lock/EnsureDir: syncdir journal": simdisk.Skip}},
+	{name: "Put/EnsureDir: syncdir journal", with: fateOf{"Keep/EnsureDir: syncdir journal": simdisk.Skip, "Take/Lock/EnsureDir: syncdir journal": simdisk.Skip}},
 	{name: "Put/WriteSynced: sync .incoming"},
 	{name: "Put: syncdir files"},
-	{name: "SigningKey/EnsureDir: syncdir journal"},
-	{name: "SigningKey/Publish/WriteSynced: sync .new"},
-	{name: "SigningKey/Publish: syncdir files"},
-	{name: "SigningKey: syncdir files", with: fateOf{"SigningKey/Publish: syncdir files": simdisk.Kill}},
-	// Erasure, and the key for checkpoints.
+	{name: "Keep/EnsureDir: syncdir journal"},
+	{name: "Keep/Publish/WriteSynced: sync .new"},
+	{name: "Keep/Publish: syncdir files"},
+	{name: "Keep: syncdir files", with: fateOf{"Keep/Publish: syncdir files": simdisk.Kill}},
+	// Erasure.
 	{name: "mark: syncdir log"},
 	{name: "rewrite/WriteSynced: sync .sealing"},
 	{name: "sweep/removeAll: syncdir log", with: fateOf{"openSegment: syncdir log": simdisk.Skip}},
 	{name: "scrubQuarantine/removeAll: syncdir quarantine"},
 	{name: "Sync: syncdir files"},
-	{name: "createJournalKey/Publish/WriteSynced: sync .new"},
-	{name: "createJournalKey/Publish: syncdir files"},
 	// Backup and restore.
 	{name: "tree: syncdir files", with: fateOf{"file/Publish: syncdir files": simdisk.Skip}},
 	{name: "file/Publish/WriteSynced: sync .copying"},

@@ -66,7 +66,7 @@ func (s *site) withdraw(ctx context.Context, r *Receipt) error {
 	if pid := openedBy(s.dest); pid != "" {
 		return refuseRollback("%s is in use by process %s. Nothing was changed; stop that, and try again", s.dest, pid)
 	}
-	release, err := s.acquire(ctx, filepath.Join(s.dest, "lock"), 0)
+	release, err := vfs.Hold(ctx, s.fs, filepath.Join(s.dest, "lock"), 0)
 	if errors.Is(err, vfs.ErrBusy) {
 		return refuseRollback("%s is in use: a writer holds its lock. Nothing was changed; stop that, and try again", s.dest)
 	} else if err != nil {

@@ -85,7 +85,7 @@ func (s *site) lock(ctx context.Context) (unlock func(), err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		release, err := s.acquire(ctx, name, time.Until(deadline))
+		release, err := vfs.Hold(ctx, s.fs, name, time.Until(deadline))
 		if err == nil && !vfs.Replaced(f) {
 			return func() { _, _ = f.Close(), s.fs.Remove(name); release() }, nil
 		}
@@ -98,18 +98,6 @@ func (s *site) lock(ctx context.Context) (unlock func(), err error) {
 			return nil, err
 		}
 	}
-}
-
-func (s *site) acquire(ctx context.Context, name string, wait time.Duration) (release func(), err error) {
-	lock, err := s.fs.OpenLock(name)
-	if err != nil {
-		return nil, err
-	}
-	if err := lock.Acquire(ctx, wait); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return func() { lock.Release(); lock.Close() }, nil
 }
 
 // clear removes what an unfinished migration or rollback has left. The receipt goes
@@ -150,7 +138,7 @@ func (s *site) removeAll(name string) error {
 // which could be missed.
 func (s *site) digestJournal(dir string) (journal.Hash, error) {
 	all := sha256.New()
-	derived := regexp.MustCompile(`^((lock|head|seal|key|token)\.lock|lock|snapshots/(lock|merge\.lock|.+\.(layer|manifest)|(taking|merging|manifest)\.tmp))$`)
+	derived := regexp.MustCompile(`^((lock|head|seal|secrets)\.lock|lock|snapshots/(lock|merge\.lock|.+\.(layer|manifest)|(taking|merging|manifest)\.tmp))$`)
 	var walk func(name string) error
 	walk = func(name string) error {
 		if derived.MatchString(filepath.ToSlash(name)) {

@@ -26,8 +26,13 @@ type CopyOptions struct {
 	Update bool
 	// Progress, if not nil, is told now and then how many records are done.
 	Progress func(done, total uint64)
+	// Parts, if not nil, copies the blobs and secrets, unless both journals are
+	// directories, and tells how many it added.
+	Parts func(dest *Store) (int, error)
 	// Erase, if not nil, is called in the place of dest's FinishErasures if an erasure has been copied.
-	Erase func(dest *Dir) error
+	Erase func(dest *Store) error
+	// Beside is what those two get as the Store of a directory, but for its Log.
+	Beside Store
 }
 
 // Copied tells what Copy did.
@@ -59,43 +64,14 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	}
 	defer release()
 
-	start, err := to.Head(ctx)
-	if err != nil {
-		return done, err
-	}
-	if err := (Cursor{Position: start}).Check(ctx, from); errors.Is(err, ErrHistoryChanged) {
-		return done, fmt.Errorf("%w: %s holds seq %d with hash %.12s…, and the journal does not. One of them was repaired, restored or written to since the last copy. "+
-			"Nothing was changed; keep that directory, and name a new one", ErrHistoryChanged, dest, start.Seq, start.Hash)
-	} else if err != nil {
-		return done, err
-	}
+	store := how.Beside
+	store.Log = to
+	c := copier{from: from, to: &store, name: dest, groupBytes: min(copyGroupBytes, to.rig.SegmentBytes), warn: opts.resolve().Warn, CopyOptions: how}
 	if files, ok := from.(*Dir); ok {
-		if err := files.warnOfDoubts(ctx, opts.resolve().Warn); err != nil {
-			return done, err
-		}
+		c.Parts = func(*Store) (int, error) { return files.copyFiles(ctx, to) }
 	}
-	if done.Head.Seq <= start.Seq { // Another Copy has overtaken this one.
-		done.Head = start
-	}
-	for at := start; ; {
-		// A file is stored before the record that names it, so those that are there
-		// now serve every record through the head that was read before.
-		if files, ok := from.(*Dir); ok {
-			added, err := files.copyFiles(ctx, to)
-			if done.Files += added; err != nil {
-				return done, err
-			}
-		}
-		if err := to.copyRecords(ctx, from, at, done.Head.Seq, how.Progress); err != nil {
-			return done, err
-		}
-		at, done.Records = done.Head, done.Head.Seq-start.Seq
-		// An erasure meanwhile may have taken bodies and blobs before they were copied.
-		if done.Head, err = pastErasures(ctx, from, at); err != nil {
-			return done, err
-		} else if done.Head == at {
-			break
-		}
+	if done, err = c.extend(ctx, done.Head); err != nil {
+		return done, err
 	}
 	if err := to.finishCopy(done.Head); err != nil || !to.Erasing() {
 		return done, err
@@ -103,23 +79,47 @@ func Copy(ctx context.Context, from Log, dest string, opts Options, how CopyOpti
 	if how.Erase == nil {
 		return done, to.FinishErasures(ctx, FinishOptions{Wait: true})
 	}
-	return done, how.Erase(to)
+	return done, how.Erase(&store)
 }
 
-// pastErasures returns the end of the last batch after a position that has an erasure, or else that position.
-func pastErasures(ctx context.Context, log Log, at Position) (Position, error) {
-	head, err := log.Head(ctx)
-	if err != nil || head.Seq <= at.Seq {
-		return at, err
+// CopyTo is Copy into a Backend. It leaves quarantined files behind.
+func CopyTo(ctx context.Context, from Log, dest Backend, opts Options, how CopyOptions) (done Copied, err error) {
+	head, err := from.Head(ctx)
+	if err != nil {
+		return done, err
 	}
-	erases := false
-	err = log.Scan(ctx, at, head.Seq, func(r *Record) error {
-		if erases = erases || r.isErasure(); erases && !r.More {
-			at, erases = r.Position(), false
-		}
-		return nil
-	})
-	return at, err
+	first, err := from.Record(ctx, 1)
+	if err == nil {
+		err = dest.Create(ctx, from.ID(), &first, true)
+	}
+	if err != nil && !errors.Is(err, ErrExists) {
+		return done, err
+	}
+	to, unfinished, finish, err := dest.Receive(ctx, opts)
+	if err != nil {
+		return done, err
+	}
+	defer to.Log.Close()
+	if err := checkReceiver(from, to.Log, dest.String(), how.Update || unfinished); err != nil {
+		return done, err
+	}
+	c := copier{from: from, to: to, name: dest.String(), groupBytes: copyGroupBytes, warn: opts.resolve().Warn, CopyOptions: how}
+	if done, err = c.extend(ctx, head); err == nil {
+		err = finish()
+	}
+	if log, ok := to.Log.(interface{ Erasing() bool }); ok && err == nil && log.Erasing() && how.Erase != nil {
+		err = how.Erase(to)
+	}
+	return done, err
+}
+
+func checkReceiver(from, to Log, dest string, open bool) error {
+	if to.ID() != from.ID() {
+		return fmt.Errorf("%w at %s, and it is not this one; name a new place", ErrExists, dest)
+	} else if !open {
+		return fmt.Errorf("%w at %s, and is never overwritten; name a new place", ErrExists, dest)
+	}
+	return nil
 }
 
 // warnOfDoubts tells what a copy, which will look sound, would otherwise hide.
@@ -155,13 +155,10 @@ func openCopy(ctx context.Context, from Log, dest string, opts Options, update b
 	}
 	to.copying = true
 	unfinished, err := to.unfinishedCopy()
-	switch {
-	case err != nil:
-	case to.id != from.ID():
-		err = fmt.Errorf("%w at %s, and it is not this one; name a new directory", ErrExists, dest)
-	case !update && !unfinished:
-		err = fmt.Errorf("%w at %s, and is never overwritten; name a new directory", ErrExists, dest)
-	default:
+	if err == nil {
+		err = checkReceiver(from, to, dest, update || unfinished)
+	}
+	if err == nil {
 		return to, nil
 	}
 	return nil, errors.Join(err, to.Close())
@@ -196,41 +193,4 @@ func (d *Dir) finishCopy(at Position) error {
 		return d.fail(err)
 	}
 	return d.removeAll([]string{filepath.Join(d.path, copyingName)})
-}
-
-func (d *Dir) copyRecords(ctx context.Context, from Log, start Position, end uint64, progress func(done, total uint64)) error {
-	var g Group
-	g.Reset(start)
-	commit := func() error {
-		tx, err := d.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		written, err := tx.Append(&g)
-		if g.Reset(written); progress != nil && err == nil {
-			progress(written.Seq-start.Seq, end-start.Seq)
-		}
-		return errors.Join(err, d.Sync(written))
-	}
-	err := from.Scan(ctx, start, end, func(r *Record) error {
-		if g.addStored(r); !r.More && int64(len(g.text)) >= min(copyGroupBytes, d.rig.SegmentBytes) {
-			return commit()
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return commit()
-}
-
-// addStored appends a line that a Log has checked. The group must not be
-// appended before a batch has ended.
-func (g *Group) addStored(r *Record) {
-	if r.isErasure() {
-		g.erasures = append(g.erasures, r.Seq)
-	}
-	if g.text = append(g.text, r.Line...); !r.More {
-		g.ends = append(g.ends, batchEnd{len(g.text), r.Position()})
-	}
 }

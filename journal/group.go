@@ -46,6 +46,9 @@ func (g *Group) End() Position { return g.within(len(g.text)).at }
 // Bytes returns g's lines. They are valid until the next Add or Reset.
 func (g *Group) Bytes() []byte { return g.text }
 
+// Erasures returns the seqs of g's journal.erased records.
+func (g *Group) Erasures() []uint64 { return g.erasures }
+
 // within returns the last batch that ends in the first size bytes.
 func (g *Group) within(size int) batchEnd {
 	for i := len(g.ends) - 1; i >= 0; i-- {

@@ -56,7 +56,7 @@ type Tx interface {
 	// It returns the new end, which the caller must Sync. Without an error that
 	// is g.End(). With one, as on a full disk, the batches up to the returned
 	// position were written, and the rest never will be, unless the error is
-	// ErrOutcomeUnknown.
+	// ErrOutcomeUnknown. The zero Position means that not even End can be vouched for.
 	Append(g *Group) (Position, error)
 
 	// Abort ends the turn without appending. After Append it does nothing.

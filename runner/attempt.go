@@ -173,11 +173,14 @@ func (j *Job) renew(ctx context.Context, stop context.CancelCauseFunc) {
 		switch {
 		case err == nil:
 			renewed = time.Now()
+			tick.Reset(lease / 3)
 		case errors.Is(err, engine.StaleClaim):
 			return
 		case time.Since(renewed) > lease && !errors.Is(err, engine.LockTimeout): // Whoever keeps us from the lock keeps others too.
 			stop(fmt.Errorf("its lease could not be renewed: %w", err))
 			return
+		default:
+			tick.Reset(lease/30 + time.Millisecond)
 		}
 	}
 }

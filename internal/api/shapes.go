@@ -166,3 +166,14 @@ type SnapshotList struct {
 	Snapshots []snapshot.Info `json:"snapshots"`
 	Damaged   []string        `json:"damaged,omitempty"`
 }
+
+// ChanceParams are those of Engine.AwaitChance, and how long to wait.
+type ChanceParams struct {
+	Agent, Task string
+	ClaimParams
+}
+
+// Outlook is false if no claim can succeed any more.
+type Outlook struct {
+	Hopeful bool `json:"hopeful"`
+}

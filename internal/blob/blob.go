@@ -1,5 +1,5 @@
-// Package blob keeps what a journal holds beside its log: content named by its
-// SHA-256, and the secret that signs receipts.
+// Package blob keeps in files what a journal holds beside its log: content named by
+// its SHA-256, and secrets. It also checks the content and the keys of any back end.
 package blob
 
 import (
@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
@@ -27,27 +25,27 @@ const tempPrefix = ".incoming-"
 // copyTemp is what an interrupted backup leaves.
 const copyTemp = ".copying"
 
-// Store is the blobs and secrets of the journal in one directory. It is safe
-// for many goroutines and processes.
-type Store struct {
-	fs      vfs.FS
-	dir     string
-	secrets string
-	random  io.Reader
-	ready   atomic.Bool // dir is known to be durable
-	key     atomic.Pointer[Key]
+// Dir is the blobs of the journal in one directory.
+type Dir struct {
+	fs     vfs.FS
+	dir    string
+	random io.Reader
+	ready  atomic.Bool // dir is known to be durable
 }
 
-// New returns a Store. It touches no file.
-func New(fsys vfs.FS, journalDir string, random io.Reader) *Store {
-	return &Store{fs: fsys, dir: filepath.Join(journalDir, "blobs"), secrets: filepath.Join(journalDir, "secrets"), random: random}
+var _ journal.Blobs = (*Dir)(nil)
+
+// NewDir touches no file.
+func NewDir(fsys vfs.FS, journalDir string, random io.Reader) *Dir {
+	return &Dir{fs: fsys, dir: filepath.Join(journalDir, "blobs"), random: random}
 }
 
-func (s *Store) path(digest journal.Hash) string { return filepath.Join(s.dir, digest.String()) }
+func (s *Dir) String() string { return s.dir }
 
-// Put stores content durably, and holds little of it in memory. Content that is
-// there already is replaced, which mends it if it was damaged and makes it young.
-func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash, size int64, err error) {
+func (s *Dir) path(digest journal.Hash) string { return filepath.Join(s.dir, digest.String()) }
+
+// Put implements journal.Blobs.
+func (s *Dir) Put(ctx context.Context, content io.Reader) (digest journal.Hash, size int64, err error) {
 	if !s.ready.Load() {
 		if err := vfs.EnsureDir(s.fs, s.dir); err != nil {
 			return digest, 0, err
@@ -85,7 +83,7 @@ func (s *Store) Put(ctx context.Context, content io.Reader) (digest journal.Hash
 }
 
 // newTemp tries again if a collector takes the file for abandoned before it is locked.
-func (s *Store) newTemp() (temp string, release func(), err error) {
+func (s *Dir) newTemp() (temp string, release func(), err error) {
 	for range 4 {
 		var unique [12]byte
 		if _, err := io.ReadFull(s.random, unique[:]); err != nil {
@@ -101,130 +99,84 @@ func (s *Store) newTemp() (temp string, release func(), err error) {
 
 // hold locks content that is arriving, which tells it from what a dead process has
 // left. Windows needs no lock, since it removes no file that is open.
-func (s *Store) hold(temp string) (release func(), err error) {
+func (s *Dir) hold(temp string) (release func(), err error) {
 	if runtime.GOOS == "windows" {
 		return func() {}, nil
 	}
 	return s.fs.TryLock(temp)
 }
 
-// Arriving reports whether a live process is still writing an entry.
-func (s *Store) Arriving(e Entry) (bool, error) {
-	if e.Digest != (journal.Hash{}) {
-		return false, nil
-	}
-	release, err := s.hold(filepath.Join(s.dir, e.name))
-	if err == nil {
-		release()
-	} else if errors.Is(err, vfs.ErrBusy) {
-		return true, nil
-	}
-	return false, err
+// Size implements journal.Blobs.
+func (s *Dir) Size(_ context.Context, digest journal.Hash) (int64, error) {
+	return vfs.Size(s.fs, s.path(digest))
 }
 
-// Has reports whether a blob is there.
-func (s *Store) Has(digest journal.Hash) (bool, error) {
-	_, err := s.Size(digest)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+// Open implements journal.Blobs.
+func (s *Dir) Open(_ context.Context, digest journal.Hash) (io.ReadCloser, int64, error) {
+	f, err := s.fs.Open(s.path(digest), vfs.Read)
+	if err != nil {
+		return nil, 0, err
 	}
-	return err == nil, err
-}
-
-// Size returns that of a blob's file.
-func (s *Store) Size(digest journal.Hash) (int64, error) { return vfs.Size(s.fs, s.path(digest)) }
-
-// DamageError reports a blob that is missing, or is not what its name says.
-type DamageError struct {
-	File, Reason string
-	Missing      bool
-}
-
-func (e *DamageError) Error() string {
-	return fmt.Sprintf("%s %s; copy it from a backup, or store the same content again", e.File, e.Reason)
-}
-
-// Open reads a blob. If that is damaged, the last Read gives a *DamageError in
-// the place of io.EOF.
-func (s *Store) Open(digest journal.Hash, size int64) (io.ReadCloser, error) {
-	path := s.path(digest)
-	f, err := s.fs.Open(path, vfs.Read)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &DamageError{File: path, Reason: "is missing", Missing: true}
-	} else if err != nil {
-		return nil, err
-	}
-	has, err := f.Size()
-	if err == nil && has != size {
-		err = &DamageError{File: path, Reason: fmt.Sprintf("has %d bytes, and its record says %d", has, size)}
-	}
+	size, err := f.Size()
 	if err != nil {
 		_ = f.Close()
-		return nil, err
+		return nil, 0, err
 	}
-	return &reader{f, io.NewSectionReader(f, 0, size), sha256.New(), digest, path}, nil
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(f, 0, size), f}, size, nil
 }
 
-type reader struct {
-	io.Closer
-	content io.Reader
-	sum     hash.Hash
-	want    journal.Hash
-	path    string
-}
-
-func (r *reader) Read(p []byte) (int, error) {
-	n, err := r.content.Read(p)
-	if r.sum.Write(p[:n]); errors.Is(err, io.EOF) && journal.Hash(r.sum.Sum(nil)) != r.want {
-		err = &DamageError{File: r.path, Reason: "does not match its digest"}
-	}
-	return n, err
-}
-
-// Entry is a file among the blobs.
-type Entry struct {
-	Digest journal.Hash // zero for content that never finished arriving
-	name   string
-}
-
-// List returns the blobs and the unfinished files. It leaves out any other name.
-func (s *Store) List() (entries []Entry, err error) {
+// List implements journal.Blobs. It leaves out any name that is not ours.
+func (s *Dir) List(context.Context) (entries []journal.BlobEntry, err error) {
 	names, err := s.fs.List(s.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if e := (Entry{name: name}); strings.HasPrefix(name, tempPrefix) || name == copyTemp || e.Digest.UnmarshalText([]byte(name)) == nil {
+		if e := (journal.BlobEntry{Name: name}); strings.HasPrefix(name, tempPrefix) || name == copyTemp || e.Digest.UnmarshalText([]byte(name)) == nil {
 			entries = append(entries, e)
 		}
 	}
 	return entries, err
 }
 
-// Stat returns an entry's size, and when it was last written.
-func (s *Store) Stat(e Entry) (size int64, written time.Time, err error) {
-	f, err := s.fs.Open(filepath.Join(s.dir, e.name), vfs.Read)
+// Stat implements journal.Blobs.
+func (s *Dir) Stat(_ context.Context, e journal.BlobEntry) (info journal.BlobInfo, err error) {
+	name := filepath.Join(s.dir, e.Name)
+	f, err := s.fs.Open(name, vfs.Read)
 	if err != nil {
-		return 0, written, err
+		return info, err
 	}
 	defer f.Close()
-	if size, err = f.Size(); err == nil {
-		written, err = vfs.Modified(f)
+	if info.Size, err = f.Size(); err == nil {
+		info.Written, err = vfs.Modified(f)
 	}
-	return size, written, err
+	if err != nil || e.Digest != (journal.Hash{}) {
+		return info, err
+	}
+	release, err := s.hold(name)
+	if err == nil {
+		release()
+	} else if info.Arriving = errors.Is(err, vfs.ErrBusy); info.Arriving {
+		err = nil
+	}
+	return info, err
 }
 
-// Sync makes removals durable.
-func (s *Store) Sync() error { return s.fs.SyncDir(s.dir) }
+// Sync implements journal.Blobs.
+func (s *Dir) Sync() error { return s.fs.SyncDir(s.dir) }
 
-// Remove removes an entry, which a power loss may bring back until Sync.
-// One that is arriving gives vfs.ErrBusy.
-func (s *Store) Remove(e Entry) error {
-	name := filepath.Join(s.dir, e.name)
+// Remove implements journal.Blobs.
+func (s *Dir) Remove(_ context.Context, e journal.BlobEntry) error {
+	name := filepath.Join(s.dir, e.Name)
 	if e.Digest == (journal.Hash{}) {
 		release, err := s.hold(name)
-		if err != nil {
+		if errors.Is(err, vfs.ErrBusy) {
+			return fs.ErrNotExist
+		} else if err != nil {
 			return err
 		}
 		defer release()

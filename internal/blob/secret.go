@@ -1,103 +1,83 @@
 package blob
 
 import (
-	"bytes"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
-// A key is 64 hex digits in secrets/hmac-ID.key. Records name the ID, so a
-// journal that loses its key can go on with a new one.
 const (
-	keyPrefix = "hmac-"
-	keyExt    = ".key"
-	keyTemp   = ".new-key"
+	secretTemp     = ".new-secret"
+	maxSecretBytes = 64 << 10
 )
 
-// Key signs receipts and sentinels.
-type Key struct {
-	ID     string
-	secret []byte
+// SecretDir is the secrets of the journal in one directory.
+type SecretDir struct {
+	fs        vfs.FS
+	dir, lock string
 }
 
-// Sign returns the HMAC-SHA256 of a record's type, a run, an artifact type and
-// a digest, each after its length as 8 bytes, big-endian.
-func (k *Key) Sign(recordType, run, artifactType string, digest journal.Hash) (sum journal.Hash) {
-	mac := hmac.New(sha256.New, k.secret)
-	for _, field := range [...]string{recordType, run, artifactType, digest.String()} {
-		mac.Write(append(binary.BigEndian.AppendUint64(nil, uint64(len(field))), field...))
-	}
-	mac.Sum(sum[:0])
-	return sum
+var _ journal.Secrets = SecretDir{}
+
+// NewSecretDir touches no file.
+func NewSecretDir(fsys vfs.FS, journalDir string) SecretDir {
+	return SecretDir{fsys, filepath.Join(journalDir, "secrets"), filepath.Join(journalDir, "secrets.lock")}
 }
 
-// Keys returns the keys that are there, by ID.
-func (s *Store) Keys() (keys []*Key, err error) {
-	names, err := s.fs.List(s.secrets)
+func (s SecretDir) String() string { return s.dir }
+
+// List implements journal.Secrets.
+func (s SecretDir) List(context.Context) ([]string, error) {
+	names, err := s.fs.List(s.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	slices.Sort(names)
-	for _, name := range names {
-		rest, hasPrefix := strings.CutPrefix(name, keyPrefix)
-		id, hasExt := strings.CutSuffix(rest, keyExt)
-		if !hasPrefix || !hasExt {
-			continue
-		}
-		path := filepath.Join(s.secrets, name)
-		text, err := vfs.ReadFile(s.fs, path, 256)
-		if err != nil {
-			return nil, err
-		}
-		secret, err := hex.DecodeString(string(bytes.TrimSpace(text)))
-		if err != nil || len(secret) != sha256.Size || keyID(secret) != id {
-			return nil, &DamageError{File: path, Reason: "is not the key that its name says"}
-		}
-		keys = append(keys, &Key{id, secret})
-	}
-	return keys, err
+	return slices.DeleteFunc(names, func(name string) bool { return name[0] == '.' }), err
 }
 
-func keyID(secret []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(secret)) }
+// Read implements journal.Secrets.
+func (s SecretDir) Read(_ context.Context, name string) ([]byte, error) {
+	return vfs.ReadFile(s.fs, filepath.Join(s.dir, name), maxSecretBytes)
+}
 
-// SigningKey returns a durable key, which it creates if there is none. It needs
-// the journal's write lock.
-func (s *Store) SigningKey() (*Key, error) {
-	if key := s.key.Load(); key != nil {
-		return key, nil
-	}
-	if err := vfs.EnsureDir(s.fs, s.secrets); err != nil {
-		return nil, err
-	}
-	keys, err := s.Keys()
-	if err != nil {
-		return nil, err
-	}
-	if len(keys) > 0 {
-		err = s.fs.SyncDir(s.secrets) // Its creator may have died first.
-	} else {
-		secret := make([]byte, sha256.Size)
-		if _, err := io.ReadFull(s.random, secret); err != nil {
-			return nil, err
+// Keep implements journal.Secrets.
+func (s SecretDir) Keep(ctx context.Context, name string, content []byte, replace bool) ([]byte, error) {
+	old, err := s.Read(ctx, name)
+	if replace || errors.Is(err, fs.ErrNotExist) {
+		release, failure := s.exclude(ctx)
+		if failure != nil {
+			return nil, failure
 		}
-		keys = []*Key{{keyID(secret), secret}}
-		err = vfs.Publish(s.fs, filepath.Join(s.secrets, keyPrefix+keys[0].ID+keyExt), keyTemp, vfs.Bytes(fmt.Appendf(nil, "%x\n", secret)))
+		defer release()
+		old, err = s.Read(ctx, name)
 	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	} else if failure := vfs.EnsureDir(s.fs, s.dir); failure != nil {
+		return nil, failure
+	}
+	if err == nil && !replace {
+		return old, s.fs.SyncDir(s.dir) // Its creator may have died first.
+	}
+	return content, vfs.Publish(s.fs, filepath.Join(s.dir, name), secretTemp, vfs.Bytes(content))
+}
+
+func (s SecretDir) exclude(ctx context.Context) (release func(), err error) {
+	f, err := s.fs.Open(s.lock, vfs.Ensure)
 	if err != nil {
 		return nil, err
 	}
-	s.key.Store(keys[0])
-	return keys[0], nil
+	_ = f.Close()
+	if release, err = vfs.Hold(ctx, s.fs, s.lock, 30*time.Second); errors.Is(err, vfs.ErrBusy) {
+		err = fmt.Errorf("%w: another process holds %s; try again", journal.ErrLockTimeout, s.lock)
+	}
+	return release, err
 }

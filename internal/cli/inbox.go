@@ -40,6 +40,9 @@ nothing is ready. Renew the claim before its lease ends.`,
 			if timeout >= 0 && !wait {
 				return usage("--timeout bounds --wait; give both")
 			}
+			if wait {
+				a.remote.patience = time.Minute
+			}
 			return a.doWith(ctx, func(e api.Journal) (engine.Reply, error) {
 				req := engine.Request{Command: claim, Key: key}
 				if !wait {

@@ -178,15 +178,20 @@ func (a *app) openLog(ctx context.Context) (journal.Log, error) {
 		}
 		return j.Log(), nil
 	}
+	store, err := a.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return store.Log, nil
+}
+
+func (a *app) openStore(ctx context.Context) (*journal.Store, error) {
 	dir, err := a.locate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	log, err := journal.Open(dir, journal.Options{})
-	if err != nil {
-		return nil, a.explain(dir, err)
-	}
-	return log, nil
+	store, err := engine.OpenStore(ctx, dir, a.options())
+	return store, a.explain(dir, err)
 }
 
 // explain adds the next step to a missing journal.
@@ -199,4 +204,12 @@ func (a *app) explain(dir string, err error) error {
 		return fmt.Errorf("%w; did you mean %s?", err, inner)
 	}
 	return fmt.Errorf("%w; check the path, or create one there with '%s init'", err, a.name)
+}
+
+// absolute makes a journal's name good for any working directory.
+func absolute(name string) (string, error) {
+	if strings.Contains(name, "://") {
+		return name, nil
+	}
+	return filepath.Abs(name)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +28,7 @@ func (a *app) serveCommand() *cobra.Command {
 		use: "serve", short: "Serve the journal over HTTP, with a web page",
 		long: `Local processes go on writing beside it. Every request needs a token, but for
 /healthz and the page's own files. The first start makes an admin's token, in
-secrets/serve.token in the journal; 'token create' makes others. Ctrl-C answers what
+serve.token in the journal; 'token create' makes others. Ctrl-C answers what
 has been accepted, and then stops.`,
 		examples: "serve\nserve --listen 0.0.0.0:7787 --tls-cert cert.pem --tls-key key.pem",
 		run:      func(ctx context.Context, _ []string) error { return a.serve(ctx, flags) },
@@ -68,7 +67,7 @@ func (f *serveFlags) listener() (net.Listener, error) {
 
 func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if f.Dir, err = a.locate(ctx); err == nil {
-		f.Dir, err = filepath.Abs(f.Dir)
+		f.Dir, err = absolute(f.Dir)
 	}
 	if err != nil {
 		return err
@@ -83,7 +82,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	}
 	defer l.Close()
 	f.Engine, f.MaxUploadBytes = a.options(), int64(f.uploadMiB)<<20
-	file, minted, err := token.Open(f.Dir).MintFirst(cmp.Or(f.Engine.Actor, "admin"))
+	file, minted, err := token.Of(e.Store()).MintFirst(ctx, cmp.Or(f.Engine.Actor, "admin"))
 	if err != nil {
 		return err
 	}
@@ -94,9 +93,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	if a.json {
-		err = writeJSON(a.out, map[string]string{"url": url, "journal": f.Dir, "token_file": file})
+		err = writeJSON(a.out, map[string]string{"url": url, "journal": f.Engine.Describe(f.Dir), "token_file": file})
 	} else {
-		a.printf("serving %s at %s\n", safe(f.Dir), url)
+		a.printf("serving %s at %s\n", safe(f.Engine.Describe(f.Dir)), url)
 	}
 	if err = errors.Join(err, a.out.Flush()); err != nil {
 		return err

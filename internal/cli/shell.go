@@ -1,15 +1,22 @@
 package cli
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // commandLine returns a command of this program that a user can paste. It names the
 // journal if this command line did.
 func (a *app) commandLine(args ...string) string {
 	words := []string{a.name}
 	if a.journalFlag != "" {
-		words = append(words, "--journal", a.journalFlag)
+		words = append(words, "--journal", a.options().Describe(a.journalFlag))
 	}
-	return shellWords(append(words, args...))
+	words = append(words, args...)
+	if i := slices.Index(words, "--actor"); i >= 0 && a.serverURL() != "" {
+		words[i] = "--token-file" // There the token says who acts.
+	}
+	return shellWords(words)
 }
 
 func shellWords(words []string) string {

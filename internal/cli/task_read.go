@@ -186,6 +186,7 @@ or needs input; and 4 if the time ran out. In a machine of your own, any other
 terminal state counts as completed.`,
 		examples: "task wait t1 --timeout 10m && echo done",
 		run: func(ctx context.Context, args []string) error {
+			a.remote.patience = time.Minute
 			e, err := a.open(ctx)
 			if err != nil {
 				return err

@@ -67,12 +67,7 @@ func Open(ctx context.Context, address string, opts Options) (*Client, error) {
 	c := &Client{connection: &connection{base: strings.TrimSuffix(u.String(), "/"), opts: opts, http: &http.Client{
 		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}}
-	ctx, cancel := context.WithTimeout(ctx, 3*connectTime)
-	defer cancel()
-	// A wrong address is told at once, whatever the patience.
-	if _, err := c.try(ctx, exchange{Route: api.Identify.Route, path: api.Identify.Path, read: into(&c.identity)}); errors.Is(err, engine.Timeout) {
-		return nil, api.Refuse(engine.Unavailable, "%s does not answer; check the address, and that the server runs", c.base)
-	} else if err != nil {
+	if err := c.call(ctx, exchange{Route: api.Identify.Route, path: api.Identify.Path, limit: connectTime, impatient: true, read: into(&c.identity)}); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -81,8 +76,11 @@ func Open(ctx context.Context, address string, opts Options) (*Client, error) {
 const (
 	connectTime = 10 * time.Second
 	pollTime    = 30 * time.Second
-	// answerTime bounds a command or a long poll, so that a server which hangs does not hang its runners.
-	answerTime = 3 * time.Minute
+	// answerTime bounds each try of what a runner asks, so that a server which hangs does not
+	// hang it. It covers a long poll, or a wait for the lock.
+	answerTime = 45 * time.Second
+	// renewTime is short, so that a runner soon learns that its lease is not being renewed.
+	renewTime = 5 * time.Second
 )
 
 // Identity tells who the token is.
@@ -104,6 +102,8 @@ type exchange struct {
 	body func() (io.Reader, error) // nil for none
 	// repeatable is set if doing it twice is as doing it once.
 	repeatable bool
+	limit      time.Duration // for each try; 0 for none
+	impatient  bool          // its caller tries again by itself
 	// read takes the answer. With keep set it also takes over the closing of its body.
 	read reader
 	keep bool
@@ -124,13 +124,14 @@ func (c *connection) call(ctx context.Context, x exchange) error {
 	var doubt error // an earlier try may have arrived
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		arrived, err := c.try(ctx, x)
-		if !errors.Is(err, engine.Unavailable) && !arrived {
+		// A lock that timed out says nothing of the earlier try.
+		if !errors.Is(err, engine.Unavailable) && !arrived && (doubt == nil || !errors.Is(err, engine.LockTimeout)) {
 			return err
 		} else if arrived {
 			doubt = err
 		}
 		deadline = cmp.Or(deadline, time.Now().Add(c.opts.Patience))
-		if arrived && !x.repeatable || !time.Now().Before(deadline) {
+		if x.impatient || arrived && !x.repeatable || !time.Now().Before(deadline) {
 			return cmp.Or(doubt, err)
 		}
 		select {
@@ -149,8 +150,14 @@ func (c *connection) try(ctx context.Context, x exchange) (doubt bool, err error
 			return false, err
 		}
 	}
+	limited := ctx
+	if x.limit > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, x.limit)
+		defer cancel()
+	}
 	var connected atomic.Bool
-	req, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+	req, err := http.NewRequestWithContext(httptrace.WithClientTrace(limited, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}), x.Method, c.base+x.path, body)
 	if err != nil {
@@ -200,16 +207,18 @@ func (c *connection) receive(resp *http.Response, x exchange) error {
 
 // ask calls an endpoint that takes no body and gives JSON.
 func ask[Q, R any](ctx context.Context, c *Client, e api.Endpoint[Q, R], q Q) (result R, err error) {
-	err = c.call(ctx, exchange{Route: e.Route, path: e.URL(q, c.at), repeatable: true, read: into(&result)})
+	x := exchange{Route: e.Route, path: e.URL(q, c.at), repeatable: true, read: into(&result)}
+	if e.Access == api.Scoped && c.at.IsZero() && e.Path != api.Tasks.Path || e.Path == api.Head.Path { // The rest may read the whole log.
+		x.limit = answerTime
+	}
+	err = c.call(ctx, x)
 	return result, err
 }
 
 // await repeats a long poll until it has its answer, or ctx ends.
 func await[Q, R any](ctx context.Context, c *Client, e api.Endpoint[Q, R], q Q) (R, error) {
 	for {
-		poll, cancel := context.WithTimeout(ctx, answerTime)
-		result, err := ask(poll, c, e, q)
-		if cancel(); !errors.Is(err, engine.Timeout) || ctx.Err() != nil {
+		if result, err := ask(ctx, c, e, q); !errors.Is(err, engine.Timeout) || ctx.Err() != nil {
 			return result, err
 		}
 	}

@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -38,20 +39,25 @@ func (c *Client) Do(ctx context.Context, req engine.Request) (engine.Reply, erro
 		}
 	case engine.ClaimTask:
 		if c.opts.Patience > 0 {
-			return claim(req, func(req engine.Request) (engine.Reply, error) { return c.send(ctx, api.Do.Route, api.Do.Path, req) })
+			return claim(req, func(req engine.Request) (engine.Reply, error) { return c.send(ctx, req) })
 		}
 	}
-	return c.send(ctx, api.Do.Route, api.Do.Path, req)
+	return c.send(ctx, req)
 }
 
-func (c *Client) send(ctx context.Context, route api.Route, path string, req engine.Request) (reply engine.Reply, err error) {
+func (c *Client) send(ctx context.Context, req engine.Request) (reply engine.Reply, err error) {
 	text, err := format(req)
 	if err != nil {
 		return reply, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	err = c.call(ctx, exchange{Route: route, path: path, body: content(text), repeatable: repeatable(req), read: into(&reply)})
+	x := exchange{Route: api.Do.Route, path: api.Do.Path, body: content(text), repeatable: repeatable(req), limit: answerTime, read: into(&reply)}
+	switch req.Command.(type) {
+	case engine.RenewClaim:
+		x.limit, x.impatient = renewTime, true
+	case engine.Erase, engine.MissionIntent, engine.LandMission, engine.Prune, engine.Batch: // They may read or rewrite much.
+		x.limit = 0
+	}
+	err = c.call(ctx, x)
 	return reply, err
 }
 
@@ -82,28 +88,22 @@ func claim(req engine.Request, do func(engine.Request) (engine.Reply, error)) (e
 	}
 }
 
-// AwaitClaim implements api.Journal.
+// AwaitClaim implements api.Journal. It waits by a query, and ctx never cuts a claim
+// short. So giving up leaves no claim that nobody knows of.
 func (c *Client) AwaitClaim(ctx context.Context, req engine.Request, drain bool) (engine.Reply, error) {
-	path := api.AwaitClaim.URL(api.ClaimParams{Wait: engine.Age(pollTime), Drain: drain}, engine.Point{})
-	return claim(req, func(req engine.Request) (reply engine.Reply, err error) {
-		for err = engine.Timeout; errors.Is(err, engine.Timeout) && ctx.Err() == nil; {
-			reply, err = c.send(ctx, api.AwaitClaim.Route, path, req)
-		}
-		if err == nil || ctx.Err() == nil {
+	command, _ := req.Command.(engine.ClaimTask)
+	q := api.ChanceParams{Agent: command.Agent, Task: command.Task, ClaimParams: api.ClaimParams{Wait: engine.Age(pollTime), Drain: drain}}
+	for outlook := (api.Outlook{Hopeful: true}); ctx.Err() == nil; {
+		reply, err := c.Do(context.WithoutCancel(ctx), req)
+		if !outlook.Hopeful || !errors.Is(err, engine.NothingToClaim) && !errors.Is(err, engine.AlreadyClaimed) && !errors.Is(err, engine.NotReady) {
+			return reply, err
+		} else if outlook, err = await(ctx, c, api.Chance, q); err != nil && ctx.Err() == nil {
 			return reply, err
 		}
-		// The server may have claimed just as we left. The key tells.
-		if errors.Is(err, engine.OutcomeUnknown) {
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-			defer cancel()
-			if reply, err := c.send(last, api.Do.Route, api.Do.Path, req); err == nil {
-				return reply, nil
-			}
-		}
-		over := engine.AsError(ctx.Err())
-		over.Message = "the wait is over, and nothing was claimed"
-		return engine.Reply{}, over
-	})
+	}
+	over := engine.AsError(ctx.Err())
+	over.Message = "the wait is over, and nothing was claimed"
+	return engine.Reply{}, over
 }
 
 func (c *Client) upload(ctx context.Context, req engine.Request, a engine.SubmitArtifact) (reply engine.Reply, err error) {
@@ -126,6 +126,9 @@ func (c *Client) upload(ctx context.Context, req engine.Request, a engine.Submit
 	}
 	q := api.UploadParams{Claim: a.Claim, Run: a.Run, Type: a.Type, Name: a.Name, Metadata: a.Metadata, NoReplace: a.NoReplace, Fresh: a.Fresh, Key: req.Key, RequestID: req.ID}
 	err = c.call(ctx, exchange{Route: api.Upload.Route, path: api.Upload.URL(q, engine.Point{}), body: body, repeatable: rewinds, read: into(&reply)})
+	if failure := last.failure.Load(); failure != nil && err != nil {
+		err = fmt.Errorf("the content could not be read, and nothing was recorded: %w", *failure)
+	}
 	if rewinds { // A read of a pipe may never return, and nobody reads one again.
 		last.stop()
 	}
@@ -134,9 +137,10 @@ func (c *Client) upload(ctx context.Context, req engine.Request, a engine.Submit
 
 // sending lends a caller's reader to net/http, which may go on reading after it has returned.
 type sending struct {
-	mu   sync.Mutex
-	from io.Reader
-	used bool
+	mu      sync.Mutex
+	from    io.Reader
+	used    bool
+	failure atomic.Pointer[error]
 }
 
 func (s *sending) Read(p []byte) (int, error) {
@@ -146,7 +150,11 @@ func (s *sending) Read(p []byte) (int, error) {
 		return 0, io.ErrClosedPipe
 	}
 	s.used = true
-	return s.from.Read(p)
+	n, err := s.from.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.failure.Store(&err)
+	}
+	return n, err
 }
 
 // stop takes the reader back, and reports whether it has been read.

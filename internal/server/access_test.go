@@ -35,6 +35,10 @@ var routes = []struct{ route, call, body, allowed string }{
 	{"POST /v1/artifacts", "?type=log&claim=CLAIM", "text", "runner admin"},
 	{"POST /v1/artifacts", "?type=log&run=nightly", "text", "author service admin"},
 	{"GET /v1/tasks", "", "", readers},
+	{"GET /v1/tasks", "?agent=bot", "", readers},
+	{"GET /v1/tasks", "?agent=bot&pending=true", "", anyRole},
+	{"GET /v1/inbox/wait", "?agent=bot", "", anyRole},
+	{"GET /v1/inbox/wait", "?agent=other&drain=true", "", readers},
 	{"GET /v1/tasks/{id}", "t", "", anyRole},
 	{"GET /v1/tasks/{id}", "m@1", "", readers},
 	{"GET /v1/tasks/{id}/state", "t", "", anyRole},
@@ -176,7 +180,7 @@ func TestEveryActionAgainstEachRoleAloneAndInABatch(t *testing.T) {
 func TestARunnerReachesOnlyItsOwnInboxAndClaims(t *testing.T) {
 	s := start(t, server.Options{})
 	do(t, s.local, engine.CreateTask{ID: "t", To: "bot", Description: "d"}, engine.CreateTask{ID: "u", To: "other", Description: "d"})
-	secret, _, err := token.Open(s.dir).Create(token.Token{Actor: "host-1", Agent: "bot", Roles: []string{engine.RoleRunner}})
+	secret, _, err := token.Of(s.local.Store()).Create(t.Context(), token.Token{Actor: "host-1", Agent: "bot", Roles: []string{engine.RoleRunner}})
 	must(t, err)
 	host, twin := s.client(secret), s.client(s.token("bot", engine.RoleRunner, engine.RoleReader))
 	claim := do(t, host, engine.ClaimTask{Agent: "bot"}).Claim.ID
@@ -191,6 +195,10 @@ func TestARunnerReachesOnlyItsOwnInboxAndClaims(t *testing.T) {
 			t.Errorf("%+v gives %v", c, err)
 		}
 	}
+	other := s.client(s.token("bot", engine.RoleRunner))
+	if _, err := other.Trace(t.Context(), claim); err != nil {
+		t.Errorf("a later attempt on another host cannot read this one: %v", err)
+	}
 	do(t, host, engine.AddMessage{ID: "t", Text: "x"}, engine.FinishAttempt{Claim: claim, ExitStatus: new(0)})
 	var story []string
 	must(t, audit.Timeline(t.Context(), twin, audit.Query{Subject: engine.Subject{Task: "t"}}, func(e audit.Entry) error {
@@ -199,6 +207,24 @@ func TestARunnerReachesOnlyItsOwnInboxAndClaims(t *testing.T) {
 	}))
 	if got := strings.Join(slices.Compact(story), ", "); got != "local self-declared false, host-1 authenticated true" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestARunnersOtherRolesDoNotWidenItsOwn(t *testing.T) {
+	s := start(t, server.Options{})
+	secret, _, err := token.Of(s.local.Store()).Create(t.Context(), token.Token{Actor: "host-1", Agent: "bot", Roles: []string{"runner", "reviewer", "author"}})
+	must(t, err)
+	host := s.client(secret)
+	machine, err := engine.ParseMachine([]byte(`{"name":"m","initial":["a"],"terminal":["b"],"edges":[{"from":"a","to":"b","role":"runner"}]}`))
+	must(t, err)
+	do(t, s.local, machine, engine.CreateTask{ID: "u", To: "other", Description: "d", Machine: "m"}, engine.OpenMission{ID: "m", Target: "docs", Packet: []byte(`"p"`), Dispatch: "bot"})
+	claim := do(t, host, engine.ClaimTask{Agent: "bot"}).Claim.ID
+	do(t, host, engine.FinishAttempt{Claim: claim, ExitStatus: new(0), Trace: []engine.TraceLine{{Text: "x"}}})
+	candidate := do(t, s.local, engine.GateMission{ID: "m", Verdict: "review"}).Mission.Candidate.Digest
+	for want, c := range map[engine.Code]engine.Command{engine.WrongRole: engine.MoveTask{ID: "u", State: "b"}, engine.SelfReview: engine.ReviewMission{ID: "m", Verdict: "approve", Candidate: candidate}} {
+		if _, err := host.Do(t.Context(), engine.Request{Command: c}); !errors.Is(err, want) {
+			t.Errorf("%+v gives %v", c, err)
+		}
 	}
 }
 
@@ -213,7 +239,7 @@ func TestRevokingTakesEffectAtOnceEvenOnWhatWaits(t *testing.T) {
 		claimed <- err
 	}()
 	s.awaitWaiting("2")
-	_, err := token.Open(s.dir).Revoke(c.Identity().Token)
+	_, err := token.Of(s.local.Store()).Revoke(t.Context(), c.Identity().Token)
 	must(t, err)
 	s.want(s.call(secret, "GET /v1/identity", ""), http.StatusUnauthorized, engine.MissingAuthority)
 	do(t, s.local, engine.CreateTask{ID: "t", To: "bot", Description: "for trusted eyes"})

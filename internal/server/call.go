@@ -79,7 +79,7 @@ func (c *call) admit(access api.Access) error {
 	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return api.Refuse(engine.MissingAuthority, "the request has no token; send one in the header Authorization, after the word Bearer")
 	}
-	t, err := c.tokens.Check(secret)
+	t, err := c.tokens.Check(c.r.Context(), secret)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (c *call) admit(access api.Access) error {
 
 // recheck is for a request that has waited, during which its token may have been revoked.
 func (c *call) recheck() error {
-	_, err := c.tokens.Check(c.secret)
+	_, err := c.tokens.Check(c.r.Context(), c.secret)
 	return err
 }
 
@@ -113,13 +113,15 @@ func scopeOf(r api.Route, q reflect.Value) engine.Scope {
 		}
 		return ""
 	}
-	switch {
+	switch list, lists := q.Interface().(engine.ListQuery); {
+	case lists && !list.Pending: // It would also have the tasks that are from the agent.
+		return engine.Scope{}
 	case strings.HasPrefix(r.Path, "/v1/tasks/"):
 		return engine.Scope{Task: field("ID")}
 	case field("Task") != "":
 		return engine.Scope{Task: field("Task")}
 	default:
-		return engine.Scope{Agent: field("Agent"), Claim: field("ID") + field("Run")}
+		return engine.Scope{Agent: field("Agent"), Attempt: field("ID") + field("Run")}
 	}
 }
 

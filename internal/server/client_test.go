@@ -125,6 +125,24 @@ func TestALostAnswerCostsARunnerNoAttemptAndRepeatsNoCommand(t *testing.T) {
 	}
 }
 
+func TestARunnerThatCannotRenewStopsItsWork(t *testing.T) {
+	s := start(t, server.Options{})
+	c, err := client.Open(t.Context(), s.url, client.Options{Token: s.admin, Patience: time.Hour})
+	must(t, err)
+	defer c.Close()
+	do(t, s.local, engine.CreateTask{ID: "t", To: "bot", Description: "d"})
+	r := runner.Runner{Journal: c, Agent: "bot", Mode: runner.Once, Lease: 300 * time.Millisecond, Handler: runner.Func(func(ctx context.Context, _ *runner.Job) error {
+		err := s.stop()
+		<-ctx.Done()
+		s.serve(strings.TrimPrefix(s.url, "http://"), server.Options{})
+		return errors.Join(err, ctx.Err())
+	})}
+	must(t, r.Run(t.Context()))
+	if task, err := s.local.State(t.Context(), "t"); err != nil || task.State != "failed" {
+		t.Errorf("got %+v, %v", task, err)
+	}
+}
+
 func TestARunnerOutlastsARestartOfTheServer(t *testing.T) {
 	s := start(t, server.Options{})
 	c, err := client.Open(t.Context(), s.url, client.Options{Token: s.token("bot", engine.RoleRunner), Patience: time.Minute})

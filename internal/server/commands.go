@@ -15,6 +15,8 @@ import (
 	"github.com/taskjournal/taskjournal/internal/input"
 )
 
+const defaultWait = engine.Age(30 * time.Second)
+
 func (s *Server) addCommands() {
 	handle(s, api.Do, func(c *call, _ api.None, _ engine.Point) error {
 		req, err := c.readRequest()
@@ -29,9 +31,17 @@ func (s *Server) addCommands() {
 			return cmp.Or[error](err, api.Refuse(engine.InvalidRequest, "this route takes the action inbox.claim; send others to %s", api.Do.Path))
 		}
 		c.grant.Check = c.recheck
-		return c.reply(poll(c, cmp.Or(q.Wait, engine.Age(30*time.Second)), func(ctx context.Context) (engine.Reply, error) {
+		return c.reply(poll(c, cmp.Or(q.Wait, defaultWait), func(ctx context.Context) (engine.Reply, error) {
 			return s.engine.AwaitClaim(ctx, req, q.Drain)
 		}))
+	})
+	handle(s, api.Chance, func(c *call, q api.ChanceParams, at engine.Point) error {
+		return respond(c, q, at, func(e *engine.Engine, _ context.Context, q api.ChanceParams) (o api.Outlook, err error) {
+			o.Hopeful, err = watch(c, cmp.Or(q.Wait, defaultWait), func(ctx context.Context) (bool, error) {
+				return e.AwaitChance(ctx, engine.ClaimTask{Agent: q.Agent, Task: q.Task}, q.Drain)
+			})
+			return o, err
+		})
 	})
 	handle(s, api.Each, func(c *call, _ api.None, _ engine.Point) error { return c.each() })
 	handle(s, api.Upload, func(c *call, q api.UploadParams, _ engine.Point) error { return c.upload(q) })

@@ -61,7 +61,7 @@ func (s *site) serve(address string, opts server.Options) {
 }
 
 func (s *site) token(actor string, roles ...string) string {
-	secret, _, err := token.Open(s.dir).Create(token.Token{Actor: actor, Roles: roles})
+	secret, _, err := token.Of(s.local.Store()).Create(s.Context(), token.Token{Actor: actor, Roles: roles})
 	must(s.T, err)
 	return secret
 }

@@ -30,7 +30,7 @@ const (
 
 // Options says what to serve, and within what limits.
 type Options struct {
-	Dir    string         // the journal's
+	Dir    string         // the journal's name, as it was opened
 	Engine engine.Options // as it was opened
 	TLS    *tls.Config    // nil for none
 	// MaxConnections bounds those that are open; further ones wait to be accepted. Three
@@ -65,7 +65,7 @@ func New(e *engine.Engine, opts Options) *Server {
 		opts.Engine.Warn = func(error) {}
 	}
 	s := &Server{
-		opts: opts, engine: e, tokens: token.Open(opts.Dir), mux: http.NewServeMux(),
+		opts: opts, engine: e, tokens: token.Of(e.Store()), mux: http.NewServeMux(),
 		waiting: make(chan struct{}, max(1, opts.MaxConnections*3/4)), heavy: make(chan struct{}, 1), pasts: pasts{turn: make(chan struct{}, 1)},
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())

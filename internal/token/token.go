@@ -1,8 +1,8 @@
 // Package token keeps the bearer tokens of a journal's servers.
 //
 // A token is "tjt_" and 256 random bits in hex. Only its SHA-256 is kept, in
-// secrets/token-ID.json, where ID is the start of that digest. Every check looks at
-// the file, so a revocation holds at once for all servers, with nothing to tell them.
+// the secret token-ID.json, where ID is the start of that digest. Every check looks at
+// that, so a revocation holds at once for all servers, with nothing to tell them.
 package token
 
 import (
@@ -24,6 +24,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/internal/vfs"
 	"github.com/taskjournal/taskjournal/journal"
 )
@@ -53,9 +54,9 @@ type stored struct {
 
 // Store is the tokens of one journal.
 type Store struct {
-	fs           vfs.FS
-	journal, dir string
-	known        sync.Map // from an id to its *seen
+	secrets journal.Secrets
+	cache   string
+	known   sync.Map // from an id to its *seen
 }
 
 // seen is a record, and the file that it was read from.
@@ -64,25 +65,18 @@ type seen struct {
 	file fs.FileInfo
 }
 
-// Open returns the tokens of the journal in dir.
-func Open(dir string) *Store {
-	return &Store{fs: vfs.OS{}, journal: dir, dir: filepath.Join(dir, "secrets")}
-}
+// Of returns a journal's tokens.
+func Of(store journal.Store) *Store { return &Store{secrets: store.Secrets, cache: store.Cache} }
 
-func (s *Store) path(id string) string { return filepath.Join(s.dir, "token-"+id+".json") }
+func secretName(id string) string { return "token-" + id + ".json" }
 
 func refuse(code engine.Code, format string, args ...any) error {
 	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func (t *Token) check() error {
-	for _, role := range t.Roles {
-		if !slices.Contains(engine.Roles(), role) {
-			return refuse(engine.InvalidArgument, "there is no role %.40q; the roles are %s", role, strings.Join(engine.Roles(), ", "))
-		}
-	}
 	switch {
-	case len(t.Roles) == 0:
+	case len(t.Roles) == 0 || slices.ContainsFunc(t.Roles, func(role string) bool { return !engine.IsName(role) }):
 		return refuse(engine.InvalidArgument, "a token needs a role; the roles are %s", strings.Join(engine.Roles(), ", "))
 	case !engine.IsName(t.Actor) || t.Agent != "" && !engine.IsName(t.Agent):
 		return refuse(engine.InvalidArgument, "an actor's or an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
@@ -93,12 +87,12 @@ func (t *Token) check() error {
 }
 
 // Create makes a token from t's actor, roles and agent, and returns its secret.
-func (s *Store) Create(t Token) (secret string, _ Token, err error) {
+func (s *Store) Create(ctx context.Context, t Token) (secret string, _ Token, err error) {
 	if err := t.check(); err != nil {
 		return "", t, err
 	}
 	secret, record := mint(t)
-	return secret, record.Token, s.locked(func() error { return s.write(record) })
+	return secret, record.Token, s.write(ctx, record)
 }
 
 func mint(t Token) (secret string, record stored) {
@@ -111,72 +105,48 @@ func mint(t Token) (secret string, record stored) {
 	return secret, record
 }
 
-// MintFirst makes an admin's token, unless one was ever made so, and returns the
-// file that holds it. The user may then move that file away.
-func (s *Store) MintFirst(actor string) (file string, minted bool, err error) {
-	file = filepath.Join(s.dir, firstName)
-	err = s.locked(func() error {
-		all, err := s.List()
-		if err != nil || slices.ContainsFunc(all, func(t Token) bool { return t.First }) {
-			return err
-		}
-		secret, record := mint(Token{Actor: actor, Roles: []string{engine.RoleAdmin}, First: true})
-		// The secret goes first, so that a crash leaves no token that nobody can have.
-		if err := errors.Join(record.check(), s.publish(file, []byte(secret))); err != nil {
-			return err
-		}
-		minted = true
-		return s.write(record)
-	})
-	return file, minted, err
+// MintFirst makes an admin's token, unless one was ever made so, and returns the file on
+// this host that holds it. No backup has that file, and the user may move it away.
+func (s *Store) MintFirst(ctx context.Context, actor string) (file string, minted bool, err error) {
+	file = filepath.Join(s.cache, firstName)
+	all, err := s.List(ctx)
+	if err != nil || slices.ContainsFunc(all, func(t Token) bool { return t.First }) {
+		return file, false, err
+	}
+	secret, record := mint(Token{Actor: actor, Roles: []string{engine.RoleAdmin}, First: true})
+	// The secret goes first, so that a crash leaves no token that nobody can have.
+	if err = record.check(); err == nil {
+		err = vfs.Publish(vfs.OS{}, file, "."+record.ID, vfs.Bytes([]byte(secret+"\n")))
+	}
+	if err == nil {
+		err = s.write(ctx, record)
+	}
+	return file, err == nil, err
 }
 
-func (s *Store) locked(work func() error) error {
-	name := filepath.Join(s.journal, "token.lock")
-	f, err := s.fs.Open(name, vfs.Ensure)
-	if err != nil {
-		return err
-	}
-	_ = f.Close()
-	lock, err := s.fs.OpenLock(name)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := lock.Acquire(context.Background(), 30*time.Second); err != nil {
-		return refuse(engine.LockTimeout, "another process is changing the tokens (%v); try again", err)
-	}
-	defer lock.Release()
-	if err := vfs.EnsureDir(s.fs, s.dir); err != nil {
-		return err
-	}
-	return work()
-}
-
-func (s *Store) publish(name string, line []byte) error {
-	return vfs.Publish(s.fs, name, ".new-token", vfs.Bytes(append(line, '\n')))
-}
-
-func (s *Store) write(record stored) error {
+func (s *Store) write(ctx context.Context, record stored) error {
 	text, err := json.Marshal(&record)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = s.secrets.Keep(ctx, secretName(record.ID), append(text, '\n'), true)
 	}
-	return s.publish(s.path(record.ID), text)
+	return err
 }
 
-func (s *Store) read(id string) (record stored, err error) {
-	text, err := vfs.ReadFile(s.fs, s.path(id), 64<<10)
+func (s *Store) read(ctx context.Context, id string) (record stored, err error) {
+	text, err := s.secrets.Read(ctx, secretName(id))
 	if err == nil && (json.Unmarshal(text, &record, json.RejectUnknownMembers(true)) != nil || record.ID != id || record.check() != nil) {
-		err = refuse(engine.Corrupt, "%s is not the record of a token; remove it, and create another", s.path(id))
+		err = refuse(engine.Corrupt, "%s is not the record of a token; remove it, and create another", blob.Locate(s.secrets, secretName(id)))
 	}
 	return record, err
 }
 
-// current reads a record only if its file has changed. A revocation makes a new
-// and longer file, so it is noticed however coarse the file system's times are.
-func (s *Store) current(id string) (stored, error) {
-	file, err := os.Lstat(s.path(id))
+// current reads a record from a file only if that has changed. A revocation makes a
+// new and longer file, so it is noticed however coarse the file system's times are.
+func (s *Store) current(ctx context.Context, id string) (stored, error) {
+	if _, inFiles := s.secrets.(blob.SecretDir); !inFiles {
+		return s.read(ctx, id)
+	}
+	file, err := os.Lstat(blob.Locate(s.secrets, secretName(id)))
 	if err != nil {
 		return stored{}, err
 	}
@@ -184,7 +154,7 @@ func (s *Store) current(id string) (stored, error) {
 	if old, ok := value.(*seen); ok && os.SameFile(old.file, file) && old.file.Size() == file.Size() && old.file.ModTime().Equal(file.ModTime()) {
 		return old.stored, nil
 	}
-	record, err := s.read(id)
+	record, err := s.read(ctx, id)
 	if err == nil {
 		s.known.Store(id, &seen{record, file})
 	}
@@ -192,9 +162,9 @@ func (s *Store) current(id string) (stored, error) {
 }
 
 // Check returns the token that has a secret, unless it is revoked.
-func (s *Store) Check(secret string) (Token, error) {
+func (s *Store) Check(ctx context.Context, secret string) (Token, error) {
 	sum := journal.Hash(sha256.Sum256([]byte(secret)))
-	switch record, err := s.current(sum.String()[:idDigits]); {
+	switch record, err := s.current(ctx, sum.String()[:idDigits]); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return Token{}, err
 	case err != nil || subtle.ConstantTimeCompare(sum[:], record.SHA256[:]) != 1:
@@ -207,15 +177,11 @@ func (s *Store) Check(secret string) (Token, error) {
 }
 
 // List returns all tokens, revoked ones too, oldest first.
-func (s *Store) List() (all []Token, err error) {
-	names, err := s.fs.List(s.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	slices.Sort(names)
+func (s *Store) List(ctx context.Context) (all []Token, err error) {
+	names, err := s.secrets.List(ctx)
 	for _, name := range names {
-		if id := strings.TrimSuffix(strings.TrimPrefix(name, "token-"), ".json"); len(id) == idDigits && filepath.Join(s.dir, name) == s.path(id) {
-			record, err := s.read(id)
+		if id := strings.TrimSuffix(strings.TrimPrefix(name, "token-"), ".json"); len(id) == idDigits && name == secretName(id) {
+			record, err := s.read(ctx, id)
 			if err != nil {
 				return nil, err
 			}
@@ -228,7 +194,7 @@ func (s *Store) List() (all []Token, err error) {
 
 // Revoke ends the token with an id. Its record stays: it tells a reviewer whose the
 // id was, and carries the revocation into the next backup.
-func (s *Store) Revoke(id string) (t Token, err error) {
+func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
 	if strings.HasPrefix(id, prefix) { // Whoever finds a leaked one has only that.
 		id = journal.Hash(sha256.Sum256([]byte(id))).String()[:idDigits]
 	}
@@ -236,16 +202,12 @@ func (s *Store) Revoke(id string) (t Token, err error) {
 	if len(id) != idDigits || strings.Trim(id, "0123456789abcdef") != "" {
 		return t, missing
 	}
-	err = s.locked(func() error {
-		record, err := s.read(id)
-		if errors.Is(err, fs.ErrNotExist) {
-			return missing
-		} else if err != nil {
-			return err
-		}
-		record.Revoked = cmp.Or(record.Revoked, time.Now().UTC().Truncate(time.Second))
-		t = record.Token
-		return s.write(record)
-	})
-	return t, err
+	record, err := s.read(ctx, id)
+	if errors.Is(err, fs.ErrNotExist) {
+		return t, missing
+	} else if err != nil {
+		return t, err
+	}
+	record.Revoked = cmp.Or(record.Revoked, time.Now().UTC().Truncate(time.Second))
+	return record.Token, s.write(ctx, record)
 }

@@ -9,8 +9,21 @@ import (
 	"testing"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/internal/token"
+	"github.com/taskjournal/taskjournal/internal/vfs"
+	"github.com/taskjournal/taskjournal/journal"
 )
+
+func tokensOf(t *testing.T, dir string) *token.Store {
+	t.Helper()
+	store, err := engine.OpenStore(t.Context(), dir, engine.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = store.Log.Close() })
+	return token.Of(*store)
+}
 
 func TestOnlyAHashIsKeptAndARevocationReachesTheBackup(t *testing.T) {
 	dir, backup := t.TempDir(), t.TempDir()
@@ -19,7 +32,7 @@ func TestOnlyAHashIsKeptAndARevocationReachesTheBackup(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer e.Close()
-	secret, made, err := token.Open(dir).Create(token.Token{Actor: "bot", Roles: []string{engine.RoleRunner}})
+	secret, made, err := token.Of(e.Store()).Create(t.Context(), token.Token{Actor: "bot", Roles: []string{engine.RoleRunner}})
 	text, _ := os.ReadFile(filepath.Join(dir, "secrets", "token-"+made.ID+".json"))
 	if err != nil || len(secret) != len("tjt_")+64 || len(text) == 0 || strings.Contains(string(text), secret[4:]) {
 		t.Fatalf("%s is stored as %s, %v", secret, text, err)
@@ -29,27 +42,28 @@ func TestOnlyAHashIsKeptAndARevocationReachesTheBackup(t *testing.T) {
 	}
 	for _, want := range []error{nil, engine.MissingAuthority} {
 		_, err := engine.Backup(t.Context(), dir, backup, engine.Options{}, nil)
-		if _, got := token.Open(backup).Check(secret); err != nil || !errors.Is(got, want) {
+		if _, got := tokensOf(t, backup).Check(t.Context(), secret); err != nil || !errors.Is(got, want) {
 			t.Errorf("got %v and %v, want %v", err, got, want)
 		}
-		if _, err := token.Open(dir).Revoke(secret); err != nil {
+		if _, err := token.Of(e.Store()).Revoke(t.Context(), secret); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
 func TestTheFirstTokenIsMintedOnceIntoAPrivateFile(t *testing.T) {
-	tokens := token.Open(t.TempDir())
-	file, minted, err := tokens.MintFirst("ops")
+	dir := t.TempDir()
+	tokens := token.Of(journal.Store{Secrets: blob.NewSecretDir(vfs.OS{}, dir), Cache: dir})
+	file, minted, err := tokens.MintFirst(t.Context(), "ops")
 	info, statErr := os.Stat(file)
 	if err != nil || statErr != nil || !minted || info.Mode().Perm() != 0o600 && runtime.GOOS != "windows" {
 		t.Fatalf("got %v, %v, %v", info, err, statErr)
 	}
 	secret, _ := os.ReadFile(file)
-	if got, err := tokens.Check(strings.TrimSpace(string(secret))); err != nil || got.Actor != "ops" || got.Roles[0] != engine.RoleAdmin {
+	if got, err := tokens.Check(t.Context(), strings.TrimSpace(string(secret))); err != nil || got.Actor != "ops" || got.Roles[0] != engine.RoleAdmin {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, minted, err := tokens.MintFirst("ops"); errors.Join(os.Remove(file), err) != nil || minted {
+	if _, minted, err := tokens.MintFirst(t.Context(), "ops"); errors.Join(os.Remove(file), err) != nil || minted {
 		t.Errorf("it was minted again: %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -134,4 +135,17 @@ func Modified(f File) (time.Time, error) {
 func Replaced(f File) bool {
 	r, ok := f.(interface{ replaced() bool })
 	return ok && r.replaced()
+}
+
+// Hold takes the lock of an existing file once, waiting as Lock.Acquire does.
+func Hold(ctx context.Context, fsys FS, name string, wait time.Duration) (release func(), err error) {
+	lock, err := fsys.OpenLock(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock.Acquire(ctx, wait); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return func() { lock.Release(); lock.Close() }, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -91,5 +90,5 @@ func create(ctx context.Context, dir, id string, opts engine.Options) (*engine.E
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	return engine.New(ctx, log, filepath.Join(dir, "snapshots"), opts)
+	return engine.New(ctx, journal.Store{Log: log, Cache: dir}, opts)
 }

@@ -1,0 +1,61 @@
+package blob
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// DamageError reports a blob that is missing, or is not what its name says.
+type DamageError struct {
+	File, Reason string
+	Missing      bool
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s %s; copy it from a backup, or store the same content again", e.File, e.Reason)
+}
+
+// Locate names a blob or a secret in a message.
+func Locate(store fmt.Stringer, name string) string {
+	return store.String() + string(filepath.Separator) + name
+}
+
+// Open reads a blob. If that is damaged, the last Read gives a *DamageError in
+// the place of io.EOF.
+func Open(ctx context.Context, blobs journal.Blobs, digest journal.Hash, size int64) (io.ReadCloser, error) {
+	path := Locate(blobs, digest.String())
+	content, has, err := blobs.Open(ctx, digest)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, &DamageError{File: path, Reason: "is missing", Missing: true}
+	case err != nil:
+		return nil, err
+	case has != size:
+		_ = content.Close()
+		return nil, &DamageError{File: path, Reason: fmt.Sprintf("has %d bytes, and its record says %d", has, size)}
+	}
+	return &reader{content, sha256.New(), digest, path}, nil
+}
+
+type reader struct {
+	io.ReadCloser
+	sum  hash.Hash
+	want journal.Hash
+	path string
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if r.sum.Write(p[:n]); errors.Is(err, io.EOF) && journal.Hash(r.sum.Sum(nil)) != r.want {
+		err = &DamageError{File: r.path, Reason: "does not match its digest"}
+	}
+	return n, err
+}
