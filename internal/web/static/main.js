@@ -1,0 +1,98 @@
+// Signs in and out, and keeps the page live in between.
+import { explain, get, shutOut, token } from "./api.js";
+import { showVerdict } from "./audit.js";
+import { part, patch } from "./dom.js";
+import { follow } from "./live.js";
+import { setHead } from "./replay.js";
+import { openScreen } from "./screen.js";
+
+const door = part("door", HTMLElement), app = part("app", HTMLElement), field = part("token", HTMLInputElement);
+let session = new AbortController();
+
+/** @param {string} message */
+function showDoor(message) {
+  session.abort();
+  app.hidden = true;
+  door.hidden = false;
+  document.title = "Task Journal";
+  patch(part("refusal", HTMLElement), message);
+  field.focus();
+}
+
+/** @param {unknown} [error] */
+function signOut(error) {
+  token.forget();
+  showDoor(error ? explain(error) : "");
+}
+
+/**
+ * @param {string} text
+ * @param {string} hue
+ */
+function showLive(text, hue) {
+  const live = part("live", HTMLElement);
+  live.className = hue;
+  patch(live, text);
+}
+
+/**
+ * Follows the log while the tab is in sight. A browser opens only six connections to a server,
+ * so hidden tabs that each kept a stream would stall the one in use.
+ * @param {() => void} refresh
+ * @param {AbortSignal} signal
+ */
+function stayLive(refresh, signal) {
+  let following = new AbortController();
+  function reconsider() {
+    following.abort();
+    following = new AbortController();
+    showLive("Not live: connecting", "finding");
+    if (document.hidden) return;
+    follow({
+      head(seq) {
+        showLive("Live", "good");
+        setHead(seq);
+        refresh();
+      },
+      lost: (error) => shutOut(error) ? signOut(error) : showLive("Not live: reconnecting", "bad"),
+    }, AbortSignal.any([signal, following.signal]));
+  }
+  document.addEventListener("visibilitychange", reconsider, { signal });
+  reconsider();
+}
+
+async function signIn() {
+  session.abort();
+  session = new AbortController();
+  const { signal } = session;
+  try {
+    /** @type {{actor: string}} */
+    const { actor } = await get("identity", {}, signal);
+    patch(part("actor", HTMLElement), actor);
+    // Any token has an identity, but only one that may read has the head. Any other failure
+    // is for the views to tell, since a damaged journal must still show its verdict.
+    await get("head", {}, signal).then(({ seq }) => setHead(seq), (error) => {
+      if (signal.aborted || shutOut(error)) throw error;
+    });
+  } catch (error) {
+    if (shutOut(error)) signOut(error);
+    else if (!signal.aborted) showDoor(explain(error));
+    return;
+  }
+  door.hidden = true;
+  app.hidden = false;
+  showVerdict();
+  stayLive(openScreen(signal, signOut), signal);
+}
+
+part("sign-in", HTMLFormElement).addEventListener("submit", (event) => {
+  event.preventDefault();
+  // A header cannot hold every character. With those replaced, a bad paste gets the server's own refusal.
+  token.keep(field.value.trim().replace(/[^ -~]/g, "?"));
+  field.value = "";
+  signIn();
+});
+part("sign-out", HTMLElement).addEventListener("click", () => signOut());
+
+if (token.held()) signIn();
+else showDoor("");

@@ -1,0 +1,81 @@
+// The list of missions, and one mission with its evidence and timeline.
+import { get } from "./api.js";
+import { artifact, trace } from "./content.js";
+import { h } from "./dom.js";
+import { cut, digest, empty, link, name, pager, pairs, quiet, section, table, tag, time } from "./parts.js";
+import { pageSize, timeline } from "./timeline.js";
+
+const maxPacket = 64 << 10;
+
+/** @type {View} */
+export const missions = {
+  title: "Missions",
+  filters: [
+    { name: "target", label: "Target", kind: "search", hint: "its whole name" },
+    { name: "open", label: "Open only", kind: "checkbox" },
+  ],
+  async draw({ params: { target, open, page: after }, at, signal }) {
+    /** @type {{missions: Mission[], next?: string}} */
+    const page = await get("missions", { target, open, after, at, limit: pageSize }, signal);
+    return [
+      h("h1", { class: "unseen" }, "Missions"),
+      page.missions.length === 0 ? empty("No mission matches.") : table(page.missions, (m) => m.id, [
+        ["Mission", (m) => link("mission", m.id), "actor"],
+        ["Target", (m) => name(m.target)],
+        ["State", (m) => tag(m.state)],
+        ["Iteration", (m) => m.iteration],
+        ["Waiting for", (m) => m.waiting_for],
+        ["Updated, UTC", (m) => time(m.updated_at), "time"],
+      ]),
+      pager(page.next),
+    ];
+  },
+};
+
+/**
+ * Shows a candidate or a gate's check. Those of earlier iterations stay, for comparison.
+ * @param {MissionEvent} event
+ */
+function evidence({ seq, iteration, command, evidence: { candidate, check } = {} }) {
+  const when = ` · iteration ${iteration} · seq ${seq}`;
+  return [
+    candidate && h("div", { class: "evidence", "data-key": `candidate ${seq}` },
+      h("h3", {}, "Candidate ", digest(candidate.digest), h("span", { class: "quiet" }, when)),
+      candidate.artifacts?.map((output, i) => artifact(output, null, i)),
+      candidate.trace && trace("The runner's output", candidate.trace)),
+    check && h("div", { class: "evidence", "data-key": `check ${seq}` },
+      h("h3", {}, "Gate check ", check.exit_status !== undefined && tag(`exit status ${check.exit_status}`, check.exit_status ? "bad" : "good"), h("span", { class: "quiet" }, when)),
+      command && quiet(h("code", {}, command.join(" "))),
+      check.trace && trace("The check's output", check.trace)),
+  ].filter(Boolean);
+}
+
+/** @type {View} */
+export const mission = {
+  title: "Mission",
+  under: "missions",
+  async draw(scene) {
+    const { params: { id }, at, signal } = scene;
+    /** @type {Mission} */
+    const m = await get("missions/-", { id, at }, signal);
+    const packet = typeof m.packet === "string" ? m.packet : JSON.stringify(m.packet, null, 2);
+    const gathered = (m.history ?? []).flatMap(evidence);
+    return [
+      h("h1", {}, name(m.id), " ", tag(m.state)),
+      m.waiting_for && quiet(`Waiting for ${m.waiting_for}`),
+      h("div", { class: "prose", "data-key": "packet" }, packet === undefined ? tag("text erased") : cut(packet, maxPacket)),
+      pairs("facts", [
+        ["Target", name(m.target)],
+        ["Store version", m.store_version],
+        ["Iteration", m.iteration],
+        ["Author", name(m.author)],
+        ["Packet", digest(m.packet_digest)],
+        ["Head", digest(m.head)],
+        ["Dispatch", m.dispatch && [link("task", m.dispatch.task), " to ", name(m.dispatch.agent)]],
+        ["Landing", m.receipt && [digest(m.receipt.id), " of candidate ", digest(m.receipt.candidate_digest), " by ", name(m.receipt.actor)]],
+      ]),
+      gathered.length > 0 && section("Artifacts and traces", gathered),
+      await timeline({ mission: id }, scene),
+    ];
+  },
+};

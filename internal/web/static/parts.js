@@ -1,0 +1,91 @@
+// The small things that several views show, in the audit report's look.
+import { h } from "./dom.js";
+import { here, route, to } from "./route.js";
+
+/** @param {number} n */
+export const count = (n) => n.toLocaleString("en-US");
+
+/** @param {string} text in RFC 3339 and UTC, as the server gives it */
+export const time = (text) => text.slice(0, 19).replace("T", " ");
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return power ? `${(bytes / 1024 ** power).toFixed(1)} ${"KMGT"[power - 1]}iB` : `${bytes} B`;
+}
+
+/**
+ * @param {string} text
+ * @param {number} limit
+ */
+export const cut = (text, limit) => text.length > limit ? `${text.slice(0, limit).replace(/[\ud800-\udbff]$/, "")} […]` : text;
+
+const hues = new Map(Object.entries({
+  good: ["completed", "landed", "succeeded"],
+  bad: ["failed", "canceled", "rejected", "expired"],
+  finding: ["input-required", "auth-required", "needs_input", "paused", "blocked", "backing_off", "revising"],
+  task: ["working", "claimed", "started", "held", "executing"],
+  mission: ["judging", "dispatching", "gate", "review", "merge-wait"],
+}).flatMap(([colour, states]) => states.map((state) => [state, colour])));
+
+/** @param {string} state */
+export const hue = (state) => hues.get(state) ?? "other";
+
+/**
+ * @param {string} text
+ * @param {string} colour
+ */
+export const tag = (text, colour = hue(text)) => h("span", { class: `tag ${colour}` }, text);
+
+/** @param {string} text chosen by a user, and perhaps written from right to left */
+export const name = (text) => h("bdi", {}, text);
+
+/** @param {string} hash */
+export const digest = (hash) => h("code", { title: hash }, hash.slice(0, 12));
+
+/**
+ * @param {"task" | "mission"} view
+ * @param {string} id
+ */
+export const link = (view, id) => h("a", { href: to(view, { id }) }, name(id));
+
+/** @param {Child[]} text */
+export const quiet = (...text) => h("p", { class: "quiet" }, text);
+
+/** @param {string} text */
+export const empty = (text) => h("p", { class: "empty", "data-key": "empty" }, text);
+
+/**
+ * @param {string} title
+ * @param {Child[]} content
+ */
+export const section = (title, ...content) => h("section", { "data-key": title }, h("h2", {}, title), content);
+
+/**
+ * Lists named values, without those that are absent.
+ * @param {"facts" | "figures"} look
+ * @param {[string, Child][]} values
+ */
+export const pairs = (look, values) => h("dl", { class: look }, values.map(([term, value]) =>
+  Boolean(value || value === 0) && h("div", { "data-key": term }, h("dt", {}, term), h("dd", {}, value))));
+
+/**
+ * @template Row
+ * @param {Row[]} rows
+ * @param {(row: Row) => string | number} key
+ * @param {[head: string, cell: (row: Row) => Child, look?: string][]} columns
+ */
+export const table = (rows, key, columns) => h("div", { class: "scroll" }, h("table", {},
+  h("thead", {}, h("tr", {}, columns.map(([head, , look]) => h("th", { scope: "col", class: look === "number" && look }, head)))),
+  h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map(([, cell, look]) => h("td", { class: look }, cell(row))))))));
+
+/**
+ * @param {string | number | undefined} next the server's cursor
+ * @param {string} param that holds it
+ */
+export function pager(next, param = "page") {
+  const later = route().params[param];
+  return Boolean(next || later) && h("nav", { class: "pager", "aria-label": "Pages" },
+    later && h("a", { href: here({ [param]: undefined }), "data-key": "first" }, "First page"),
+    Boolean(next) && h("a", { href: here({ [param]: next }), "data-key": "next", rel: "next" }, "Next page"));
+}
