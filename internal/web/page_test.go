@@ -1,7 +1,10 @@
+//nolint:thelper // The steps are subtests, whose own lines a failure should name.
 package web_test
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,6 +47,7 @@ func TestPageInChromium(t *testing.T) {
 		{"stored text stays text", r.hostile},
 		{"long lists and contents are bounded", r.bounds},
 		{"it reconnects", r.reconnect},
+		{"damage is told", r.damage},
 		{"revoking the token signs out", r.revoke},
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
@@ -160,7 +164,7 @@ func (r *review) mission(t *testing.T) {
 
 func (r *review) runners(t *testing.T) {
 	r.click(t, `#views a[href="#runners"]`)
-	r.sees(t, `tr[data-key="flaky-upload"]`, "runner-2", "its lease has")
+	r.sees(t, `tr[data-key="flaky-upload"]`, "runner-2", "build-host pid 4242", "its lease has")
 	r.counts(t, "tbody tr", 3)
 	r.click(t, `a[href="#runners?agent=builder"]`)
 	r.sees(t, `[data-key="Waiting"] tr[data-key="rotate-keys"]`, "ready")
@@ -224,11 +228,11 @@ func (r *review) live(t *testing.T) {
 	r.visit(t, "#task?id=changelog")
 	r.click(t, "summary")
 	r.sees(t, "pre", "Uploads resume.")
-	r.run(t, `window.link = document.querySelector("td.number a"); link.focus(); scrollTo(0, 60)`)
+	r.run(t, `window.focused = document.querySelector("pre"); focused.focus(); scrollTo(0, 60)`)
 	r.write(t, "planner", engine.AddMessage{ID: "changelog", Text: "Published."})
 	r.sees(t, "blockquote", "Published.")
 	r.sees(t, "pre", "Uploads resume.")
-	r.until(t, `document.activeElement === link && scrollY === 60`)
+	r.until(t, `document.activeElement === focused && scrollY === 60`)
 }
 
 func (r *review) replay(t *testing.T) {
@@ -353,6 +357,23 @@ func (r *review) reconnect(t *testing.T) {
 	r.start(t)
 	r.sees(t, ".card", "meanwhile")
 	r.sees(t, "#live", "Live")
+}
+
+func (r *review) damage(t *testing.T) {
+	must(t, filepath.WalkDir(r.dir, func(path string, _ fs.DirEntry, err error) error {
+		if content, _ := os.ReadFile(path); string(content) != "Three were repaired.\n" {
+			return err
+		}
+		return errors.Join(os.Remove(path), os.WriteFile(path, []byte("Seven were repaired.\n"), 0o600))
+	}))
+	r.visit(t, "#task?id=broken-links")
+	r.click(t, "summary")
+	r.until(t, `document.querySelector("details .notice").checkVisibility()`)
+	r.counts(t, "pre", 0)
+	r.click(t, "#verified")
+	r.sees(t, ".verdict", "Verification FAILED", "Problem:")
+	r.sees(t, "#verified", "verification failed")
+	r.picture(t, "damage")
 }
 
 func (r *review) revoke(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/server"
 	"github.com/taskjournal/taskjournal/internal/token"
+	"github.com/taskjournal/taskjournal/projection"
 )
 
 // site is a served journal, and a local writer beside its server.
@@ -78,7 +79,7 @@ func (s *site) write(t *testing.T, actor string, c engine.Command) engine.Reply 
 func (s *site) begin(t *testing.T, runner, agent, task string) string {
 	t.Helper()
 	claim := s.write(t, runner, engine.ClaimTask{Agent: agent, Task: task}).Claim.ID
-	s.write(t, runner, engine.StartAttempt{Claim: claim})
+	s.write(t, runner, engine.StartAttempt{Claim: claim, Process: projection.Process{Host: "build-host", PID: 4242}})
 	return claim
 }
 

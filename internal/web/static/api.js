@@ -25,7 +25,7 @@ export class Refusal extends Error {
 export const shutOut = (error) => error instanceof Refusal && ["missing_authenticated_authority", "wrong_role"].includes(error.code);
 
 /** @param {unknown} error */
-export const explain = (error) => error instanceof Refusal ? error.message : `the server did not give a whole answer (${error}); try again`;
+export const explain = (error) => error instanceof Refusal ? error.message : `the server did not give a whole answer (${error}); try again, and verify the journal if it recurs`;
 
 /**
  * Leaves out what is empty, which the server would refuse.

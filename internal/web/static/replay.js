@@ -17,7 +17,8 @@ let then = { asked: "", text: "" };
 
 /** @param {number} seq */
 const go = (seq) => amend({ at: seq < head ? seq : undefined });
-const sliding = debounce(() => go(slider.valueAsNumber));
+// Its far end is the present, even if the log has grown during the drag.
+const sliding = debounce(() => go(slider.value === slider.max ? head : slider.valueAsNumber));
 
 slider.addEventListener("pointerdown", () => { dragging = true; });
 for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => { dragging = false; });
@@ -63,7 +64,7 @@ export async function resolve(asked, signal) {
   const { seq } = await get("head", { at: asked }, signal);
   /** @type {{time: string}} */
   const record = await get("log", { from: seq, limit: 1 }, signal);
-  then = { asked, text: `${time(record.time)} UTC${String(seq) === asked ? "" : `, after the whole batch at seq ${seq}`}` };
+  then = { asked, text: `${time(record.time)} UTC${String(seq) === asked ? "" : `, rounded down to seq ${seq}`}` };
   showReplay();
   return seq;
 }

@@ -2,7 +2,6 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { cut, empty, link, name, pager, section, table, tag, time } from "./parts.js";
-import { here } from "./route.js";
 
 export const pageSize = 100;
 const maxText = 2000;
@@ -27,13 +26,13 @@ const what = (entry) => [
 export function entries(rows, linked) {
   /** @type {Parameters<typeof table<Entry>>[2]} */
   const columns = [
-    ["Seq", (e) => linked ? e.seq : h("a", { href: here({ at: e.seq }), title: "Replay to here" }, e.seq), "number"],
+    ["Seq", (e) => e.seq, "number"],
     ["Time, UTC", (e) => time(e.occurred ?? e.time), "time"],
     ["Actor, self-declared unless marked", actor, "actor"],
     ["What", what],
   ];
   if (linked) columns.push(["About", (e) => e.mission ? link("mission", e.mission) : e.task && link("task", e.task), "about"]);
-  return table(rows, (e) => e.seq, columns);
+  return h("div", { class: "entries" }, table(rows, (e) => e.seq, columns));
 }
 
 /**
