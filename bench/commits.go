@@ -71,12 +71,16 @@ type raceResult struct {
 	seals, snapshots         figure
 }
 
+func newRaceResult() raceResult {
+	return raceResult{rates: samples{}, p99: samples{}, worst: samples{}, drain: samples{}}
+}
+
 // entrant is a store that stays open through all rounds, so that its logs roll
 // and its memory fills as they would in use.
 type entrant struct {
 	name    string
 	dir     string
-	store   store
+	store   committer
 	writers []*writer
 	loaded  census
 }
@@ -86,10 +90,12 @@ func (b *bench) enter(c contender, s scale, writers int) (e *entrant, err error)
 	if e.dir, err = b.scratch(c.name); err != nil {
 		return nil, err
 	}
-	if e.store, err = c.open(e.dir, false); err != nil {
+	opened, err := c.open(e.dir, false)
+	if err != nil {
 		return nil, err
 	}
-	e.loaded, err = fill(e.store, s.preload, "")
+	e.store = opened
+	e.loaded, err = fill(opened, s.preload, "")
 	return e, err
 }
 
@@ -103,7 +109,7 @@ func (e *entrant) finish() error {
 
 // race measures every store with so many writers.
 func (b *bench) race(s scale, writers int) (r raceResult, err error) {
-	r = raceResult{rates: samples{}, p99: samples{}, worst: samples{}, drain: samples{}}
+	r = newRaceResult()
 	var entrants []*entrant
 	for _, c := range racers {
 		e, err := b.enter(c, s, writers)

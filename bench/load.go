@@ -54,7 +54,7 @@ func newWriters(n int, prefix string) []*writer {
 func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
 // run commits until the deadline, and at least once.
-func (w *writer) run(s store, deadline time.Time) error {
+func (w *writer) run(s committer, deadline time.Time) error {
 	for start := time.Now(); ; {
 		op, _ := w.source.Next()
 		if err := s.apply(op); err != nil {
@@ -80,7 +80,7 @@ type burst struct {
 
 func (b burst) rate() float64 { return float64(b.Commits) / b.Seconds }
 
-func drive(s store, writers []*writer, length time.Duration) (burst, error) {
+func drive(s committer, writers []*writer, length time.Duration) (burst, error) {
 	var wg sync.WaitGroup
 	errs := make([]error, len(writers))
 	start := time.Now()

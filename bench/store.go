@@ -14,20 +14,25 @@ import (
 	"github.com/taskjournal/taskjournal/statemachine"
 )
 
-// store is a contender doing our job: check the task's revision, add an event,
+// committer is a contender doing our job: check the task's revision, add an event,
 // update the task and its indexes, and be durable before returning.
-type store interface {
+type committer interface {
 	// apply commits one op. It is safe for many goroutines.
 	apply(op workload.Op) error
+	// census counts what is stored, for the check after a run.
+	census() (census, error)
+	close() error
+}
+
+// store is a committer whose reads and recovery are measured too.
+type store interface {
+	committer
 	// load commits many ops at once, to build a history quickly.
 	load(ops []workload.Op) error
 	// state returns a task's state and revision.
 	state(id string) (string, uint64, error)
 	// history reads and decodes a task's events, and returns how many.
 	history(id string) (int, error)
-	// census counts what is stored, for the check after a run.
-	census() (census, error)
-	close() error
 }
 
 // contender is a store with one choice of settings.
@@ -93,7 +98,7 @@ func (c *census) add(other census) {
 }
 
 // checkCensus fails unless a store holds exactly what was acknowledged.
-func checkCensus(name string, s store, want census) error {
+func checkCensus(name string, s committer, want census) error {
 	got, err := s.census()
 	if err != nil {
 		return err

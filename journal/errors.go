@@ -44,10 +44,14 @@ type CorruptError struct {
 	Offset   int64  // in a sealed segment, within the decompressed text
 	LastGood uint64 // the record before the damage, or 0
 	Reason   string
+	// InDatabase is set if File names one, which has no offsets and no repair.
+	InDatabase bool
 }
 
 func (e *CorruptError) Error() string {
-	if e.Reason == repairUnfinished {
+	if e.InDatabase {
+		return fmt.Sprintf("journal is corrupt: %s (last good seq %d): %s. Nothing was changed; restore a backup", e.File, e.LastGood, e.Reason)
+	} else if e.Reason == repairUnfinished {
 		return fmt.Sprintf("%s says that %s; wait for it, or if none is running, run repair --apply again", e.File, e.Reason)
 	}
 	return fmt.Sprintf("journal is corrupt: %s at offset %d (last good seq %d): %s. "+

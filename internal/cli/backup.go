@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +12,7 @@ import (
 
 func (a *app) backupCommand() *cobra.Command {
 	return a.command(spec{
-		use: "backup DEST", short: "Copy the journal to a directory, while others go on writing",
+		use: "backup DEST", short: "Copy the journal to a directory or a database, while others go on writing",
 		long: `DEST becomes a journal with every record acknowledged so far, and with the blobs
 and secrets. Run again, backup adds only what is new. It does not read what DEST
 has already, so run verify on DEST now and then. Do not write to DEST.`,
@@ -31,11 +30,11 @@ has already, so run verify on DEST now and then. Do not write to DEST.`,
 func (a *app) restoreCommand() *cobra.Command {
 	return a.command(spec{
 		use: "restore SRC DEST", short: "Verify a backup, and make a journal from it",
-		long: `DEST must be missing or empty: nothing is ever overwritten. To replace a damaged
-journal, stop its writers and move it aside first.`,
+		long: `Either may be a postgres:// URL. DEST must be missing or empty: nothing
+is ever overwritten. To replace a damaged journal, stop its writers and move it aside first.`,
 		examples: "restore /mnt/backups/fleet .journal",
 		run: func(ctx context.Context, args []string) error {
-			if err := cmp.Or(a.checkLocal(), checkDirName("SRC", args[0])); err != nil {
+			if err := cmp.Or(a.checkLocal(), checkJournalName("SRC", args[0])); err != nil {
 				return err
 			}
 			expectLargeState()
@@ -47,10 +46,10 @@ journal, stop its writers and move it aside first.`,
 type copyFunc func(ctx context.Context, from, to string, opts engine.Options, progress func(done, total uint64)) (journal.Copied, error)
 
 func (a *app) copyJournal(ctx context.Context, did string, run copyFunc, from, to string) error {
-	if err := checkDirName("DEST", to); err != nil {
+	if err := checkJournalName("DEST", to); err != nil {
 		return err
 	}
-	to, err := filepath.Abs(to)
+	to, err := absolute(to)
 	if err != nil {
 		return err
 	}
@@ -62,9 +61,9 @@ func (a *app) copyJournal(ctx context.Context, did string, run copyFunc, from, t
 		return writeJSON(a.out, struct {
 			Path string `json:"path"`
 			journal.Copied
-		}{to, copied})
+		}{a.show(to), copied})
 	}
 	a.printf("%s to %s: %s and %s added\nhead: seq %d, hash %s\n",
-		did, safe(to), plural(copied.Records, "record"), plural(copied.Files, "other file"), copied.Head.Seq, copied.Head.Hash)
+		did, safe(a.show(to)), plural(copied.Records, "record"), plural(copied.Files, "other file"), copied.Head.Seq, copied.Head.Hash)
 	return nil
 }

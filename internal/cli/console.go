@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -118,7 +119,16 @@ func (c *console) stderr(write func(io.Writer)) {
 	write(c.errOut)
 }
 
+// hidePasswords is for a URL that was given where something else belongs, and is quoted in a refusal.
+func hidePasswords(message string) string {
+	if !strings.Contains(message, "postgres") {
+		return message
+	}
+	return regexp.MustCompile(`(postgres(?:ql)?:/+[^\s:@/]*:)[^\s"]*|(password=)[^\s"&]*`).ReplaceAllString(message, "$1$2…")
+}
+
 func (c *console) fail(err *engine.Error) {
+	err.Message = hidePasswords(err.Message)
 	c.stderr(func(w io.Writer) {
 		if c.json {
 			_ = writeJSON(w, api.Refusal{Error: err})

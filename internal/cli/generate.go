@@ -34,6 +34,9 @@ the same flags give the same bytes. Tasks are named task-1, task-2 and so on.`,
 				return usage("--tasks must be at least 1 and less than --records, since the journal and each task begin with a record")
 			}
 			dir, err := a.newJournalDir(args)
+			if err == nil {
+				err = checkNotURL("DIR", dir)
+			}
 			if err != nil {
 				return err
 			}

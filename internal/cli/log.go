@@ -103,6 +103,9 @@ func (r *logReader) salvage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if inDatabase(dir) {
+		return usage("--skip-damaged reads files; in a database, select the lines of taskjournal.records")
+	}
 	err = journal.Salvage(ctx, dir, journal.Options{}, r.print, func(gap journal.Gap) error {
 		r.warn(fmt.Errorf("skipped damage in %v", gap))
 		return writeJSON(r.out, map[string]journal.Gap{"gap": gap})

@@ -17,6 +17,7 @@ import (
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/api"
 	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/postgres"
 )
 
 const localJournal = ".journal"
@@ -27,7 +28,7 @@ func (a *app) named() (string, error) {
 	if dir == "" {
 		return "", nil
 	}
-	return dir, checkDirName("the journal", dir)
+	return dir, checkJournalName("the journal", dir)
 }
 
 func checkNotURL(what, dir string) error {
@@ -38,16 +39,27 @@ func checkNotURL(what, dir string) error {
 		if scheme = strings.ToLower(scheme); scheme == "http" || scheme == "https" {
 			return usage("this needs the journal's files, and %s is a server's URL; run it on the server's machine, with a directory", what)
 		}
-		return usage("a journal is a directory, or a server's http or https URL, and cannot be a %.20q URL", scheme)
+		if inDatabase(dir) {
+			return usage("this makes a directory, and %s is a database; give a directory, and then move the journal with restore", what)
+		}
+		return usage("a journal is a directory, or a postgres, http or https URL, and cannot be a %.20q URL", scheme)
 	}
 	return nil
 }
 
-func checkDirName(what, dir string) error {
+func inDatabase(name string) bool { return postgres.Backends("")(name) != nil }
+
+// checkJournalName takes a directory or a database.
+func checkJournalName(what, dir string) error {
+	if inDatabase(dir) {
+		return nil
+	}
 	if err := checkNotURL(what, dir); err != nil {
 		return err
 	}
-	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+	if strings.Contains(dir, "password=") {
+		return usage("%s looks like a database's settings, and not like a directory; write them as a postgres:// URL", what)
+	} else if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return usage("%q is a file, and a journal is a directory; check the path", dir)
 	}
 	return nil
@@ -67,7 +79,7 @@ func (a *app) newJournalDir(args []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.Abs(cmp.Or(dir, localJournal))
+	return absolute(cmp.Or(dir, localJournal))
 }
 
 // locate returns the journal's directory. It creates only the user's default
@@ -133,8 +145,11 @@ func (a *app) options() engine.Options {
 	if a.lockTimeout >= 0 {
 		wait = max(time.Duration(a.lockTimeout), time.Nanosecond)
 	}
-	return engine.Options{Actor: actor, LockTimeout: wait, Warn: a.warn}
+	return engine.Options{Actor: actor, LockTimeout: wait, Warn: a.warn, Backends: postgres.Backends(os.Getenv("TASKJOURNAL_CACHE"))}
 }
+
+// show returns a journal's name without any password.
+func (a *app) show(name string) string { return a.options().Describe(name) }
 
 // open opens the journal, which main closes. It returns its past if --at says so.
 func (a *app) open(ctx context.Context) (api.Journal, error) {

@@ -107,7 +107,7 @@ func (a *app) environment(ctx context.Context) (env []string, err error) {
 		return []string{"TASKJOURNAL=" + url, "TASKJOURNAL_ACTOR=" + c.Identity().Actor, "TASKJOURNAL_TOKEN=" + a.remote.token, "TASKJOURNAL_CA_FILE=" + a.remote.caFile}, nil
 	}
 	if a.journal, err = a.locate(ctx); err == nil {
-		a.journal, err = filepath.Abs(a.journal)
+		a.journal, err = absolute(a.journal)
 	}
 	return []string{"TASKJOURNAL=" + a.journal, "TASKJOURNAL_ACTOR=" + cmp.Or(a.options().Actor, "unknown")}, err
 }

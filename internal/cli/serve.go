@@ -93,9 +93,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	if a.json {
-		err = writeJSON(a.out, map[string]string{"url": url, "journal": f.Engine.Describe(f.Dir), "token_file": file})
+		err = writeJSON(a.out, map[string]string{"url": url, "journal": a.show(f.Dir), "token_file": file})
 	} else {
-		a.printf("serving %s at %s\n", safe(f.Engine.Describe(f.Dir)), url)
+		a.printf("serving %s at %s\n", safe(a.show(f.Dir)), url)
 	}
 	if err = errors.Join(err, a.out.Flush()); err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 func (a *app) commandLine(args ...string) string {
 	words := []string{a.name}
 	if a.journalFlag != "" {
-		words = append(words, "--journal", a.options().Describe(a.journalFlag))
+		words = append(words, "--journal", a.show(a.journalFlag))
 	}
 	words = append(words, args...)
 	if i := slices.Index(words, "--actor"); i >= 0 && a.serverURL() != "" {

@@ -20,9 +20,9 @@ import (
 func (a *app) initCommand() *cobra.Command {
 	return a.command(spec{
 		use: "init [DIR]", short: "Create a journal",
-		long: `DIR must be missing or empty. The default is --journal or $TASKJOURNAL, or else
-.journal here, which commands find from any directory below. On an existing
-journal, init changes nothing.`,
+		long: `DIR must be missing or empty, or be a postgres:// URL. The default is
+--journal or $TASKJOURNAL, or else .journal here, which commands find from any
+directory below. On an existing journal, init changes nothing.`,
 		examples: "init\ninit /srv/fleet/journal",
 		run: func(ctx context.Context, args []string) error {
 			dir, err := a.newJournalDir(args)
@@ -49,11 +49,11 @@ func (a *app) init(ctx context.Context, dir string) error {
 			Path    string `json:"path"`
 			ID      string `json:"id"`
 			Created bool   `json:"created"`
-		}{dir, a.engine.Log().ID(), !existed})
+		}{a.show(dir), a.engine.Log().ID(), !existed})
 	case existed:
-		a.printf("%s is a journal already; nothing was changed\n", safe(dir))
+		a.printf("%s is a journal already; nothing was changed\n", safe(a.show(dir)))
 	default:
-		a.printf("created a journal in %s\n", safe(dir))
+		a.printf("created a journal in %s\n", safe(a.show(dir)))
 	}
 	return nil
 }
@@ -80,7 +80,7 @@ func (a *app) statusCommand() *cobra.Command {
 				return writeJSON(a.out, struct {
 					Path string `json:"path"`
 					engine.Status
-				}{a.journal, status})
+				}{a.show(a.journal), status})
 			}
 			a.printStatus(status)
 			return nil
@@ -93,6 +93,10 @@ func (a *app) printStatus(s engine.Status) {
 	if s.SnapshotSeq != 0 {
 		snapshot = fmt.Sprintf("seq %d, %s, %v old", s.SnapshotSeq, formatBytes(s.SnapshotBytes), max(0, time.Since(s.SnapshotTime).Round(time.Second)))
 	}
+	log := formatBytes(s.LogBytes)
+	if s.Segments > 0 {
+		log += " in " + plural(s.Segments, "segment")
+	}
 	var tasks []string
 	for _, state := range slices.Sorted(maps.Keys(s.Tasks)) {
 		tasks = append(tasks, fmt.Sprintf("%d %s", s.Tasks[state], state))
@@ -102,10 +106,10 @@ func (a *app) printStatus(s engine.Status) {
 	}
 	rows := a.table()
 	for _, fact := range [][2]string{
-		{"journal", a.journal},
+		{"journal", a.show(a.journal)},
 		{"id", s.ID},
 		{"head", fmt.Sprintf("seq %d, hash %s", s.Head.Seq, s.Head.Hash)},
-		{"log", formatBytes(s.LogBytes) + " in " + plural(s.Segments, "segment")},
+		{"log", log},
 		{"snapshot", snapshot},
 		{"tail", plural(s.Tail, "record") + " to replay at each start"},
 		{"tasks", cmp.Or(strings.Join(tasks, ", "), "none")},

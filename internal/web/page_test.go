@@ -16,7 +16,6 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/importer"
-	"github.com/taskjournal/taskjournal/internal/token"
 )
 
 // review is one reviewer's visit.
@@ -120,7 +119,7 @@ func (r *review) signIn(t *testing.T) {
 	r.types(t, "#token", kb.Enter)
 	r.sees(t, "#refusal", "reader")
 
-	_, refusal := token.Open(r.dir).Check("wrong")
+	_, refusal := r.tokens().Check(t.Context(), "wrong")
 	r.types(t, "#token", "wrong"+kb.Enter)
 	r.sees(t, "#refusal", refusal.Error())
 	r.until(t, `sessionStorage.length === 0`)
@@ -379,7 +378,7 @@ func (r *review) damage(t *testing.T) {
 func (r *review) revoke(t *testing.T) {
 	r.visit(t, "#missions")
 	r.sees(t, "tbody", "front-page")
-	_, err := token.Open(r.dir).Revoke(r.tokenID)
+	_, err := r.tokens().Revoke(t.Context(), r.tokenID)
 	must(t, err)
 	r.sees(t, "#refusal", "revoked")
 	r.until(t, `sessionStorage.length === 0 && !document.querySelector("#view").hasChildNodes()`)

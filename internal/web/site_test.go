@@ -51,7 +51,7 @@ func (s *site) start(t *testing.T) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = server.New(s.served, server.Options{Dir: s.dir}).Serve(ctx, l) // A failure shows in every request.
+		_ = server.New(s.served, server.Options{}).Serve(ctx, l) // A failure shows in every request.
 	}()
 	s.stop = sync.OnceFunc(func() {
 		cancel()
@@ -63,7 +63,7 @@ func (s *site) url() string { return "http://" + s.address + "/" }
 
 func (s *site) token(t *testing.T, role string) (secret, id string) {
 	t.Helper()
-	secret, made, err := token.Open(s.dir).Create(token.Token{Actor: "auditor", Roles: []string{role}})
+	secret, made, err := s.tokens().Create(t.Context(), token.Token{Actor: "auditor", Roles: []string{role}})
 	must(t, err)
 	return secret, made.ID
 }
@@ -89,3 +89,5 @@ func (s *site) finish(t *testing.T, runner, claim, name, content, trace string) 
 	s.write(t, runner, engine.SubmitArtifact{Claim: claim, Type: "report", Name: name, Text: &content})
 	s.write(t, runner, engine.FinishAttempt{Claim: claim, ExitStatus: new(0), Trace: []engine.TraceLine{{Stream: "stdout", Text: trace}}})
 }
+
+func (s *site) tokens() *token.Store { return token.Of(s.writer.Store()) }

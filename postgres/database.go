@@ -1,0 +1,232 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const (
+	// stallTime is how long a client may keep its turn without a word to the server. It can be
+	// set in the URL, as idle_in_transaction_session_timeout.
+	stallTime = "10s"
+	// silenceTime is how long a server may take over a statement that waits for no lock.
+	silenceTime = 15 * time.Second
+)
+
+// database is connections to whichever server is the primary.
+type database struct {
+	pool  *pgxpool.Pool
+	label string
+	// patience bounds a wait for the head row, and one for a server that is away.
+	patience time.Duration
+	patient  atomic.Bool // not until it has opened, so that a wrong address is told at once
+	// vet, once set, checks each new connection.
+	vet     atomic.Pointer[func(context.Context, *pgx.Conn) error]
+	stopped atomic.Pointer[error] // why nothing works any more
+}
+
+// final is an error of our own, which another try would not mend.
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+func (b *backend) connect(opts journal.Options) (db *database, err error) {
+	if b.invalid != nil {
+		return nil, b.invalid
+	}
+	db = &database{label: b.label, patience: cmp.Or(opts.LockTimeout, 30*time.Second)}
+	config := b.config.Copy()
+	params := map[string]string{
+		"application_name": "taskjournal", "idle_in_transaction_session_timeout": stallTime,
+		// A host that vanishes in the middle of a message is not idle.
+		"tcp_keepalives_idle": "5", "tcp_keepalives_interval": "2", "tcp_keepalives_count": "3",
+	}
+	maps.Copy(params, config.ConnConfig.RuntimeParams)
+	maps.Copy(params, map[string]string{
+		"default_transaction_isolation": "read committed", "statement_timeout": "0", "client_min_messages": "warning",
+		"lock_timeout": strconv.FormatInt(min(max(db.patience.Milliseconds(), 1), 1<<31-1), 10),
+	})
+	config.ConnConfig.RuntimeParams, config.AfterConnect = params, db.admit
+	config.ConnConfig.OnNotice = func(c *pgconn.PgConn, n *pgconn.Notice) {
+		if n.SeverityUnlocalized == "WARNING" {
+			c.CustomData()[warned] = true
+		}
+	}
+	db.pool, err = pgxpool.NewWithConfig(context.Background(), config)
+	return db, err
+}
+
+// settings selects what checkDurable takes.
+const settings = `current_setting('fsync'), current_setting('synchronous_commit'), current_setting('synchronous_standby_names')`
+
+type durability struct{ fsync, commit, standbys string }
+
+func (db *database) checkDurable(d durability) error {
+	var fault string
+	switch {
+	case d.fsync != "on":
+		fault = "fsync is off"
+	case d.commit == "off":
+		fault = "synchronous_commit is off"
+	case d.commit == "local" && d.standbys != "":
+		fault = "synchronous_commit is local, so that commits do not wait for the synchronous standbys"
+	default:
+		return nil
+	}
+	return final{invalid("%s would not commit durably: %s. Set that to on, for the server, the role or in the URL", db.label, fault)}
+}
+
+// admit pins synchronous_commit, which a reload of the server's settings could otherwise change under a commit.
+func (db *database) admit(ctx context.Context, c *pgx.Conn) error {
+	var d durability
+	err := c.QueryRow(ctx, `SELECT `+settings+`, set_config('synchronous_commit', current_setting('synchronous_commit'), false)`).Scan(&d.fsync, &d.commit, &d.standbys, nil)
+	if err == nil {
+		err = db.checkDurable(d)
+	}
+	if vet := db.vet.Load(); vet != nil && err == nil {
+		err = (*vet)(ctx, c)
+	}
+	return err
+}
+
+// warned marks a connection that has had a warning. The one that matters says that a
+// commit's wait for its standby was canceled, and that commit reports success.
+const warned = "taskjournal.warned"
+
+var errUnconfirmed = errors.New("the server did not wait for its standby")
+
+// unwarned runs work, which fails if the server warns meanwhile.
+func unwarned(c *pgx.Conn, work func() error) error {
+	delete(c.PgConn().CustomData(), warned)
+	err := work()
+	if _, was := c.PgConn().CustomData()[warned]; was && err == nil {
+		return errUnconfirmed
+	}
+	return err
+}
+
+// confirm returns once all that the server has committed is as durable as it promises.
+// It commits a transaction that writes to the server's own log, and to no table.
+func confirm(ctx context.Context, c *pgx.Conn) error {
+	return unwarned(c, func() error {
+		_, err := c.Exec(ctx, `SELECT pg_logical_emit_message(true, 'taskjournal', '')`)
+		return err
+	})
+}
+
+const lockNotAvailable = "55P03"
+
+func codeOf(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// transient reports whether another connection, perhaps to another server, might do better.
+func transient(err error) bool {
+	if _, ours := errors.AsType[final](err); ours || err == nil || errors.Is(err, pgx.ErrNoRows) {
+		return false
+	}
+	switch code := codeOf(err); code {
+	case "", "25006", "25P03", "40P01", "53300": // No answer; read-only; stalled; a deadlock; too many connections.
+		return true
+	default:
+		return strings.HasPrefix(code, "08") || strings.HasPrefix(code, "57") // The connection, or an operator's doing.
+	}
+}
+
+func (db *database) stop(why error) error {
+	db.stopped.CompareAndSwap(nil, &why)
+	return final{*db.stopped.Load()}
+}
+
+func (db *database) failed() error {
+	if why := db.stopped.Load(); why != nil {
+		return *why
+	}
+	return nil
+}
+
+// retry repeats work while the server is away. Doing work twice must be as doing it once.
+func (db *database) retry(ctx context.Context, work func() error) error {
+	var deadline time.Time
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		if err := cmp.Or(db.failed(), ctx.Err()); err != nil {
+			return err
+		}
+		err := work()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !transient(err):
+			return db.describe(err)
+		}
+		// A connection that was open when the server went gets a second try, whatever the patience.
+		if first := deadline.IsZero(); !db.patient.Load() || !first && time.Now().After(deadline) {
+			return cmp.Or(db.failed(), fmt.Errorf("%w: %s has no primary that answers (%s); check the address, and that the server and its synchronous standby run",
+				journal.ErrUnavailable, db.label, strings.Join(strings.Fields(err.Error()), " ")))
+		} else if db.pool.Reset(); first {
+			deadline = time.Now().Add(db.patience)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (db *database) describe(err error) error {
+	if ours, ok := errors.AsType[final](err); ok {
+		return ours.error
+	} else if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == lockNotAvailable {
+		return fmt.Errorf("%w: another session has held a lock on %s for %v. Nothing was written; pg_stat_activity shows who, so end that and try again", journal.ErrLockTimeout, db.label, db.patience)
+	} else if ok {
+		return fmt.Errorf("%s refuses: %w; check the URL, the role's rights and the server's log", db.label, e)
+	}
+	return err
+}
+
+// do is retry for work on one connection, which must not call the database in another way.
+func (db *database) do(ctx context.Context, work func(context.Context, *pgx.Conn) error) error {
+	return db.within(ctx, silenceTime, work)
+}
+
+func (db *database) within(ctx context.Context, limit time.Duration, work func(context.Context, *pgx.Conn) error) error {
+	return db.retry(ctx, func() error {
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		defer cancel()
+		// A statement that is cut short costs its connection, so it gets a moment to end by itself.
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(50*time.Millisecond, cancel) })()
+		return db.pool.AcquireFunc(limited, func(c *pgxpool.Conn) error {
+			return unwarned(c.Conn(), func() error { return work(limited, c.Conn()) })
+		})
+	})
+}
+
+func (db *database) exec(ctx context.Context, sql string, args ...any) error {
+	return db.within(ctx, silenceTime+db.patience, func(ctx context.Context, c *pgx.Conn) error {
+		_, err := c.Exec(ctx, sql, args...)
+		return err
+	})
+}
+
+func (db *database) close() {
+	_ = db.stop(journal.ErrClosed)
+	db.pool.Close()
+}

@@ -1,0 +1,187 @@
+package postgres_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/pgtest"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// wire passes connections on to a server, and can cut the one that sends some text.
+type wire struct {
+	url string
+	cut atomic.Pointer[cut]
+}
+
+type cut struct {
+	text      string
+	delivered bool // the server gets the text, and only its answer is lost
+	then      func()
+}
+
+func newWire(t *testing.T, s *pgtest.Server, url string) (*wire, net.Listener) {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	w := &wire{url: strings.Replace(url, s.Address, l.Addr().String(), 1)}
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			go w.carry(client, s.Address)
+		}
+	}()
+	return w, l
+}
+
+func (w *wire) carry(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	answered := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(client, server)
+		_ = client.Close()
+		close(answered)
+	}()
+	for buf := make([]byte, 64<<10); ; {
+		n, err := client.Read(buf)
+		if c := w.cut.Load(); c != nil && bytes.Contains(buf[:n], []byte(c.text)) && w.cut.CompareAndSwap(c, nil) {
+			if c.then != nil {
+				c.then()
+			}
+			if _ = client.Close(); c.delivered {
+				_, _ = server.Write(buf[:n])
+				<-answered
+			}
+			return
+		} else if _, failure := server.Write(buf[:n]); err != nil || failure != nil {
+			return
+		}
+	}
+}
+
+func TestACommitWhoseConnectionIsLostIsSettledByLooking(t *testing.T) {
+	s, url := pgtest.Shared(t)
+	w, _ := newWire(t, s, url)
+	e := open(t, w.url, host(t))
+	do(t, e, create("t"))
+	for i, delivered := range []bool{true, false} {
+		w.cut.Store(&cut{text: "in doubt", delivered: delivered})
+		if reply := do(t, e, engine.AddMessage{ID: "t", Text: "in doubt"}); reply.Seq != uint64(3+i) || w.cut.Load() != nil {
+			t.Errorf("the command is at seq %d", reply.Seq)
+		}
+	}
+	if task, err := open(t, url, host(t)).State(t.Context(), "t"); err != nil || task.MessageCount != 2 {
+		t.Errorf("got %+v, %v", task, err)
+	}
+}
+
+func TestACommitThatCannotBeSettledIsOutcomeUnknownAndItsKeySettlesIt(t *testing.T) {
+	s, url := pgtest.Shared(t)
+	w, l := newWire(t, s, url)
+	opts := host(t)
+	opts.LockTimeout = 50 * time.Millisecond
+	e, req := open(t, w.url+"&application_name=doomed", opts), engine.Request{Command: create("in doubt"), Key: "k"}
+	w.cut.Store(&cut{text: "in doubt", delivered: true, then: func() {
+		_ = l.Close()
+		_, _ = s.Ask(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'doomed' AND state = 'idle'`)
+	}})
+	if _, err := e.Do(t.Context(), req); !errors.Is(err, engine.OutcomeUnknown) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := try(t, e, create("u")); !errors.Is(err, engine.Unavailable) {
+		t.Errorf("the next command gives %v", err)
+	}
+	if reply, err := open(t, url, host(t)).Do(t.Context(), req); err != nil || !reply.Deduplicated {
+		t.Errorf("got %+v, %v", reply, err)
+	}
+}
+
+func TestAStalledClientLosesItsTurn(t *testing.T) {
+	_, url := pgtest.Shared(t)
+	stalled, other := open(t, url+"&idle_in_transaction_session_timeout=100", host(t)), open(t, url, host(t))
+	tx, err := stalled.Log().Begin(t.Context())
+	must(t, err)
+	do(t, other, create("t"))
+	var g journal.Group
+	g.Reset(tx.End())
+	must(t, g.Add([]journal.Record{{Time: tx.Now(), Stream: "s", Rev: 1, Type: "late", Actor: "a"}}))
+	if _, err := tx.Append(&g); !errors.Is(err, journal.ErrTurnLost) {
+		t.Errorf("got %v", err)
+	}
+	if reply := do(t, stalled, create("u")); reply.Seq != 3 {
+		t.Errorf("it goes on at seq %d", reply.Seq)
+	}
+}
+
+const waitsForStandby = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
+
+// The standby stops, a commit's wait for it is canceled, and PostgreSQL shows that commit.
+func TestNothingRestsOnACommitThatTheStandbyLacks(t *testing.T) {
+	primary, standby := pgtest.Pair(t)
+	e, reader := open(t, primary.URL(), host(t)), open(t, primary.URL(), host(t))
+	if _, err := engine.Open(t.Context(), primary.URL()+"&synchronous_commit=local", host(t)); !errors.Is(err, engine.InvalidArgument) {
+		t.Errorf("a session that would not wait gives %v", err)
+	}
+	standby.Kill()
+	written, read := make(chan error, 1), make(chan error, 1)
+	go func() { _, err := try(t, e, create("t")); written <- err }()
+	must(t, primary.Await(t.Context(), `SELECT count(pg_cancel_backend(pid)) = 1 `+waitsForStandby))
+	must(t, primary.Await(t.Context(), `SELECT seq = 2 FROM taskjournal.journals`))
+	go func() { _, err := reader.State(t.Context(), "t"); read <- err }()
+	must(t, primary.Await(t.Context(), `SELECT count(*) = 2 `+waitsForStandby))
+	if len(written)+len(read) > 0 {
+		t.Fatal("somebody was answered")
+	}
+	must(t, errors.Join(standby.Launch("cluster_name=standby"), <-written, <-read))
+}
+
+func TestAHostThatHasSeenWhatAFailoverLostSaysSoAndStops(t *testing.T) {
+	primary := pgtest.Need(t)
+	do(t, open(t, primary.URL(), host(t)), create("kept"))
+	behind, err := primary.Standby()
+	must(t, err)
+	defer behind.Remove()
+	behind.Kill()
+	url, opts := pgtest.URL(primary, behind), host(t)
+	e := open(t, url, opts)
+	do(t, e, create("lost"))
+	primary.Kill()
+	must(t, behind.Launch())
+	_, err = behind.Ask(`SELECT pg_promote()`)
+	must(t, err)
+	do(t, open(t, url, host(t)), create("other"), create("further")) // A host that never saw it goes on.
+	_, written := try(t, e, create("next"))
+	_, read := e.State(t.Context(), "kept")
+	_, opened := engine.Open(t.Context(), url, opts)
+	for _, err := range []error{written, read, opened} {
+		if !errors.Is(err, engine.HistoryChanged) || !strings.Contains(err.Error(), "has seen seq 3") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAWaiterIsWokenWithoutANotification(t *testing.T) {
+	s, url := pgtest.Shared(t)
+	w, _ := newWire(t, s, url)
+	e, listening := open(t, w.url, host(t)), make(chan struct{})
+	var deafen func()
+	deafen = func() { w.cut.Store(&cut{text: "LISTEN", then: deafen}) }
+	w.cut.Store(&cut{text: "LISTEN", then: func() { deafen(); close(listening) }})
+	woken := make(chan error)
+	go func() { _, err := e.Log().Wait(t.Context(), 1); woken <- err }()
+	<-listening
+	do(t, open(t, url, host(t)), create("t"))
+	must(t, <-woken)
+}

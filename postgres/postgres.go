@@ -1,0 +1,138 @@
+// Package postgres keeps journals in PostgreSQL, so that processes on many hosts can
+// share one, and the database's replication can keep it through the loss of a machine.
+//
+//	opts := engine.Options{Backends: postgres.Backends("")}
+//	e, err := engine.Open(ctx, "postgres://fleet@db1,db2/work?journal=builds", opts)
+//
+// Each record is a row with the exact bytes of its line, so hashes, checkpoints and
+// bundles are those of the same journal in files. A writer's turn is one transaction
+// that locks the journal's head row, which gives an order with no gap. It commits a
+// whole group of commands.
+//
+// PostgreSQL can show a transaction that no standby has yet, if the wait for the
+// standby was cut short. So a writer announces a commit only after it has returned, and
+// a reader who finds the head past the last announcement first commits something
+// itself: that waits until all before it is as durable as the server promises.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+// Backends returns a value for engine.Options.Backends, which takes a name that starts
+// with postgres:// or postgresql:// for a connection URL as libpq reads it. Its parameter
+// journal picks one of the database's journals, and is "default" if left out.
+//
+// cacheDir holds this host's snapshots, and how far it has seen each journal. If it is
+// empty, it is taskjournal in the user's cache directory.
+func Backends(cacheDir string) func(name string) journal.Backend {
+	return func(name string) journal.Backend {
+		if !strings.HasPrefix(name, "postgres://") && !strings.HasPrefix(name, "postgresql://") {
+			return nil
+		}
+		b := &backend{cacheDir: cacheDir, label: "postgres://…"}
+		b.invalid = b.parse(name)
+		return b
+	}
+}
+
+type backend struct {
+	config   *pgxpool.Config
+	name     string // of the journal
+	label    string
+	cacheDir string
+	invalid  error
+}
+
+func invalid(format string, args ...any) error {
+	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+}
+
+// parse never quotes the URL. In one that is malformed, any part may be the password.
+func (b *backend) parse(text string) (err error) {
+	_, rest, _ := strings.Cut(text, "://")
+	user, _, hasUser := strings.Cut(rest, "@")
+	if b.config, err = pgxpool.ParseConfig(text); err != nil || strings.Count(rest, "@") > 1 || hasUser && strings.ContainsAny(user, "/?#") {
+		return invalid("the database's URL is not valid, or names a file that cannot be read. It is as postgres://USER@HOST:PORT/DATABASE?journal=NAME; " +
+			"percent-encode any @ / ? # or %% in a password, or give that in PGPASSWORD")
+	}
+	c := b.config.ConnConfig
+	name, named := c.RuntimeParams["journal"]
+	if b.name = cmp.Or(name, "default"); named && !engine.IsName(name) {
+		return invalid("the journal's name in the database's URL is empty or malformed; give 1 to %d bytes, or leave it out", engine.MaxNameBytes)
+	}
+	delete(c.RuntimeParams, "journal")
+	hosts := []string{address(c.Host, c.Port)}
+	for _, f := range c.Fallbacks {
+		hosts = append(hosts, address(f.Host, f.Port))
+	}
+	b.label = fmt.Sprintf("postgres://%s@%s/%s", url.User(c.User), strings.Join(slices.Compact(hosts), ","), url.PathEscape(c.Database))
+	if named {
+		b.label += "?journal=" + url.QueryEscape(name)
+	}
+	// A turn holds one connection, and reads blobs and keys through another.
+	b.config.MaxConns = max(b.config.MaxConns, 4)
+	c.ConnectTimeout, c.ValidateConnect = cmp.Or(c.ConnectTimeout, 5*time.Second), pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	return nil
+}
+
+func address(host string, port uint16) string {
+	if strings.HasPrefix(host, "/") {
+		host = url.PathEscape(host)
+	}
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+func (b *backend) String() string { return b.label }
+
+func (b *backend) Open(ctx context.Context, opts journal.Options) (*journal.Store, error) {
+	l, err := b.open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	return l.store(), nil
+}
+
+func (b *backend) Receive(ctx context.Context, opts journal.Options) (*journal.Store, bool, func() error, error) {
+	l, err := b.open(ctx, opts)
+	if err != nil {
+		return nil, false, nil, err
+	}
+	l.receiving = true
+	finish := func() error {
+		return l.exec(ctx, `UPDATE taskjournal.journals SET copying = false WHERE number = $1`, l.number)
+	}
+	return l.store(), l.copying, finish, nil
+}
+
+func (b *backend) open(ctx context.Context, opts journal.Options) (*log, error) {
+	db, err := b.connect(opts)
+	if err != nil {
+		return nil, err
+	}
+	l := newLog(db)
+	if err := l.find(ctx, b); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	db.patient.Store(true)
+	return l, nil
+}
+
+func (l *log) store() *journal.Store {
+	return &journal.Store{Log: l, Blobs: blobs{l}, Secrets: secrets{l}, Cache: l.cache, Clock: l.clock.now}
+}

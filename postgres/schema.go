@@ -1,0 +1,110 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/taskjournal/taskjournal/journal"
+)
+
+const schemaVersion = 1
+
+// schema has no foreign key to journals, whose check would lock the head row from other sessions.
+const schema = `
+CREATE SCHEMA IF NOT EXISTS taskjournal;
+CREATE TABLE taskjournal.version (version integer NOT NULL);
+CREATE TABLE taskjournal.journals (
+	number   integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+	name     text NOT NULL UNIQUE,
+	id       text NOT NULL,     -- the journal's, which its copies share
+	instance uuid NOT NULL,     -- this copy's, which names the hosts' caches
+	seq      bigint NOT NULL,   -- the head
+	hash     bytea NOT NULL,
+	bytes    bigint NOT NULL,   -- of all lines, as they were appended
+	erasing  bigint[] NOT NULL DEFAULT '{}', -- erasures that are on record and not finished
+	copying  boolean NOT NULL
+) WITH (fillfactor = 20);
+CREATE TABLE taskjournal.announced (
+	journal integer PRIMARY KEY,
+	seq     bigint NOT NULL     -- a commit through here has returned
+) WITH (fillfactor = 20);
+CREATE TABLE taskjournal.records (
+	journal integer NOT NULL,
+	seq     bigint NOT NULL,
+	line    bytea NOT NULL,
+	PRIMARY KEY (journal, seq)
+);
+CREATE TABLE taskjournal.blobs (
+	id      uuid PRIMARY KEY,
+	journal integer NOT NULL,
+	digest  bytea,              -- null until all of it has arrived
+	size    bigint NOT NULL,
+	written timestamptz NOT NULL,
+	UNIQUE (journal, digest)
+);
+CREATE TABLE taskjournal.chunks (
+	blob    uuid NOT NULL REFERENCES taskjournal.blobs ON DELETE CASCADE,
+	start   bigint NOT NULL,
+	content bytea NOT NULL,
+	PRIMARY KEY (blob, start)
+);
+CREATE TABLE taskjournal.secrets (
+	journal integer NOT NULL,
+	name    text NOT NULL,
+	content bytea NOT NULL,
+	PRIMARY KEY (journal, name)
+);`
+
+// checkSchema reports whether the database has the schema.
+func checkSchema(ctx context.Context, c *pgx.Conn) (exists bool, err error) {
+	// The catalogue itself is read, since a session's cache of it may be older than a lock that it has waited for.
+	err = c.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'taskjournal' AND tablename = 'version')`).Scan(&exists)
+	if err != nil || !exists {
+		return false, err
+	}
+	var version int
+	if err = c.QueryRow(ctx, `SELECT max(version) FROM taskjournal.version`).Scan(&version); err == nil && version != schemaVersion {
+		err = final{fmt.Errorf("%w: the database has version %d of the schema taskjournal, and this release reads version %d; install a newer release", journal.ErrTooNew, version, schemaVersion)}
+	}
+	return true, err
+}
+
+func (b *backend) Create(ctx context.Context, id string, first *journal.Record, copying bool) error {
+	db, err := b.connect(journal.Options{})
+	if err != nil {
+		return err
+	}
+	defer db.close()
+	return db.do(ctx, func(ctx context.Context, c *pgx.Conn) error {
+		return pgx.BeginFunc(ctx, c, func(pgx.Tx) error {
+			if err := ensureSchema(ctx, c); err != nil {
+				return err
+			}
+			var number int32
+			err := c.QueryRow(ctx, `INSERT INTO taskjournal.journals (name, id, instance, seq, hash, bytes, copying) VALUES ($1, $2, $3, 1, $4, $5, $6)
+				ON CONFLICT (name) DO NOTHING RETURNING number`, b.name, id, uuid.NewString(), first.Hash[:], len(first.Line), copying).Scan(&number)
+			if errors.Is(err, pgx.ErrNoRows) {
+				return final{fmt.Errorf("%w at %v", journal.ErrExists, b)}
+			} else if err == nil {
+				_, err = c.Exec(ctx, `WITH first AS (INSERT INTO taskjournal.records VALUES ($1, 1, $2)) INSERT INTO taskjournal.announced VALUES ($1, 0)`, number, first.Line)
+			}
+			return err
+		})
+	})
+}
+
+// ensureSchema makes those who create it at the same moment take turns.
+func ensureSchema(ctx context.Context, c *pgx.Conn) error {
+	if _, err := c.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('taskjournal.schema'))`); err != nil {
+		return err
+	}
+	exists, err := checkSchema(ctx, c)
+	if err == nil && !exists {
+		_, err = c.Exec(ctx, fmt.Sprintf("%s INSERT INTO taskjournal.version VALUES (%d)", schema, schemaVersion))
+	}
+	return err
+}
