@@ -58,24 +58,26 @@ var wellKnown = []shape{
 	newShape("url-password", `://[^\s/:@"]*:(?P<secret>[^\s/@"?#]+)@`, "://"),
 }
 
-// clueStarts marks the hash of the first three bytes of every clue.
-var clueStarts = func() (starts [1 << 12]bool) {
+// clueStarts marks the hash of the first three bytes of each of the clues.
+var clueStarts, clues = func() (starts [1 << 12]bool, clues []string) {
 	for _, s := range wellKnown {
 		for _, clue := range s.clues {
-			starts[trigram(clue, 0)] = true
+			starts[trigram(clue, 0)], clues = true, append(clues, clue)
 		}
 	}
-	return starts
+	return starts, clues
 }()
 
 func trigram(s string, i int) uint32 {
 	return (uint32(s[i]) | uint32(s[i+1])<<8 | uint32(s[i+2])<<16) * 2654435761 >> 20
 }
 
-// mayHoldClue spares most text one search for each clue.
+// mayHoldClue spares most text one search for each clue. The "sk-" in "task-" is
+// common, and starts no word.
 func mayHoldClue(text string) bool {
 	for i := range len(text) - 2 {
-		if clueStarts[trigram(text, i)] {
+		if clueStarts[trigram(text, i)] && (i < 2 || text[i-2:i+3] != "task-") &&
+			slices.ContainsFunc(clues, func(clue string) bool { return strings.HasPrefix(text[i:], clue) }) {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -98,23 +99,33 @@ func checkJSON(field string, raw json.RawMessage, limit int) (json.RawMessage, e
 	if len(raw) > MaxRequestBytes {
 		return nil, overLimit(field, limit)
 	}
+	compact, err := jsontext.AppendFormat(nil, raw)
+	if err != nil || bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) > MaxDepth {
+		err = cmp.Or(findJSONFault(field, raw), err)
+	}
+	if err == nil && len(compact) > limit {
+		err = overLimit(field, limit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return compact, nil
+}
+
+func findJSONFault(field string, raw json.RawMessage) error {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(raw))
 	for first := true; first || dec.StackDepth() > 0; first = false {
 		if _, err := dec.ReadToken(); err != nil {
-			return nil, refuse(InvalidArgument, "%s is not valid JSON: %s", field, describeJSONError(err))
+			return refuse(InvalidArgument, "%s is not valid JSON: %s", field, describeJSONError(err))
 		}
 		if dec.StackDepth() > MaxDepth {
-			return nil, refuse(TooLarge, "%s is nested more than %d levels deep; flatten it", field, MaxDepth)
+			return refuse(TooLarge, "%s is nested more than %d levels deep; flatten it", field, MaxDepth)
 		}
 	}
 	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, refuse(InvalidArgument, "%s goes on after its JSON value; give one value", field)
+		return refuse(InvalidArgument, "%s goes on after its JSON value; give one value", field)
 	}
-	compact, err := jsontext.AppendFormat(nil, raw)
-	if err == nil && len(compact) > limit {
-		return nil, overLimit(field, limit)
-	}
-	return compact, err
+	return nil
 }
 
 // checkObject is checkJSON for an object. It returns nil for nothing.

@@ -28,10 +28,11 @@ type beads struct {
 	*conversion
 	spool  *spool
 	issues []bead
-	first  map[uint64]int32 // each id's first issue
+	byID   []int32 // the issues, in order of id and then of line
 }
 
 type bead struct {
+	id uint64 // its digest
 	spooled
 	visit   visit
 	deleted bool
@@ -46,29 +47,47 @@ const (
 )
 
 func convertBeads(c *conversion) (err error) {
-	b := &beads{conversion: c, first: map[uint64]int32{}}
+	b := &beads{conversion: c}
 	if b.spool, err = newSpool(); err != nil {
 		return err
 	}
 	defer b.spool.close()
 	err = c.each(func(rec record) error {
-		if _, known := b.find(rec.text("id")); !known {
-			b.first[digestOf([]byte(rec.text("id"))).short()] = int32(len(b.issues))
-		}
 		at, err := b.spool.add(rec)
-		b.issues = append(b.issues, bead{spooled: at, deleted: statemachine.Fold(rec.word("status")) == tombstone})
+		b.issues = append(b.issues, bead{id: digestOf([]byte(rec.text("id"))).short(), spooled: at, deleted: statemachine.Fold(rec.word("status")) == tombstone})
 		return err
 	})
 	c.seen = nil // Each record has its number by now, and the table is large.
+	b.sort()
 	for i := 0; i < len(b.issues) && err == nil; i++ {
 		err = b.sendFrom(int32(i))
 	}
 	return err
 }
 
+// sort makes an index that takes a tenth of a map's memory.
+func (b *beads) sort() {
+	b.byID = make([]int32, len(b.issues))
+	for i := range b.byID {
+		b.byID[i] = int32(i)
+	}
+	slices.SortFunc(b.byID, func(i, j int32) int { return cmp.Or(cmp.Compare(b.issues[i].id, b.issues[j].id), cmp.Compare(i, j)) })
+}
+
+// find returns the first issue that has an id.
 func (b *beads) find(id string) (int32, bool) {
-	i, ok := b.first[digestOf([]byte(id)).short()]
-	return i, ok
+	at, ok := slices.BinarySearchFunc(b.byID, digestOf([]byte(id)).short(), func(i int32, id uint64) int { return cmp.Compare(b.issues[i].id, id) })
+	if !ok {
+		return 0, false
+	}
+	return b.byID[at], true
+}
+
+func (b *beads) read(i int32) (record, error) {
+	if i == 0 {
+		return b.spool.read(0, b.issues[0].spooled)
+	}
+	return b.spool.read(b.issues[i-1].end, b.issues[i].spooled)
 }
 
 func (b *beads) sendFrom(start int32) error {
@@ -79,7 +98,7 @@ func (b *beads) sendFrom(start int32) error {
 			stack = stack[:top]
 			continue
 		}
-		rec, err := b.spool.read(issue.spooled)
+		rec, err := b.read(stack[top])
 		if err != nil {
 			return err
 		}

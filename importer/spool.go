@@ -15,10 +15,10 @@ type spool struct {
 	size int64
 }
 
-// spooled is where a record is.
+// spooled is where a record is. It starts where the one before it ends.
 type spooled struct {
-	offset                 int64
-	size, line, occurrence int32
+	end              int64
+	line, occurrence int32
 }
 
 func newSpool() (*spool, error) {
@@ -38,17 +38,16 @@ func spoolError(err error) error {
 }
 
 func (s *spool) add(rec record) (spooled, error) {
-	at := spooled{s.size, int32(len(rec.source)), int32(rec.line), int32(rec.occurrence)}
 	n, err := s.w.Write(rec.source)
 	s.size += int64(n)
-	return at, spoolError(err)
+	return spooled{s.size, int32(rec.line), int32(rec.occurrence)}, spoolError(err)
 }
 
-func (s *spool) read(at spooled) (record, error) {
-	rec := record{source: make([]byte, at.size), line: int(at.line), occurrence: int(at.occurrence)}
+func (s *spool) read(start int64, at spooled) (record, error) {
+	rec := record{source: make([]byte, at.end-start), line: int(at.line), occurrence: int(at.occurrence)}
 	err := s.w.Flush()
 	if err == nil {
-		_, err = s.file.ReadAt(rec.source, at.offset)
+		_, err = s.file.ReadAt(rec.source, start)
 	}
 	if err == nil {
 		rec.digest, err = digestOf(canonical(rec.source)), json.Unmarshal(rec.source, &rec.object)
