@@ -69,7 +69,7 @@ func (s *Store) List(ctx context.Context, req *a2a.ListTasksRequest) (*a2a.ListT
 
 // search returns all of an owner's tasks that pass a request's filters.
 func (s *Store) search(ctx context.Context, owner string, req *a2a.ListTasksRequest) (found []projection.Task, err error) {
-	q := engine.ListQuery{Agent: owner, State: states[req.Status], Limit: 1000}
+	q := engine.TaskListQuery{Agent: owner, State: states[req.Status], Limit: 1000}
 	if req.ContextID != "" {
 		q.Metadata = map[string]string{keyContext: req.ContextID}
 	}

@@ -100,7 +100,7 @@ func TestAPrunedTaskIsFoundButNotListed(t *testing.T) {
 	f.create("t")
 	f.create("open")
 	f.update("t", status(info("t"), a2a.TaskStateCompleted, ""))
-	f.local(engine.Prune{OlderThan: new(engine.Age(0))})
+	f.local(engine.Prune{OlderThan: new(engine.Duration(0))})
 	page, err := f.List(as(t, "alice"), &a2a.ListTasksRequest{})
 	check(t, err)
 	equal(t, page.TotalSize, 1)

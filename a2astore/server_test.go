@@ -126,7 +126,7 @@ func TestAReplyWithNoTaskArrivesAndIsNotStored(t *testing.T) {
 	eachServer(t, func(t *testing.T, f *fixture, _ *poet, alice client) {
 		t.Helper()
 		equal(t, brief(alice.send("", "hello")), "reply hi")
-		page, err := f.engine.Tasks(t.Context(), engine.ListQuery{})
+		page, err := f.engine.Tasks(t.Context(), engine.TaskListQuery{})
 		check(t, err)
 		equal(t, len(page.Tasks), 0)
 	})

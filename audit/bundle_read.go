@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"os"
@@ -38,7 +37,7 @@ func OpenBundle(r io.ReaderAt, size int64) (*Bundle, error) {
 	b, room := &Bundle{files: map[string]*zip.File{}}, uint64(max(anyBundle, min(size, math.MaxInt64/maxInflation)*maxInflation))
 	for _, f := range archive.File {
 		if f.UncompressedSize64 > room { // The reader stops at the size that an entry states.
-			return nil, &engine.Error{Code: engine.TooLarge, Message: fmt.Sprintf("the bundle would unpack to more than %d times its size, which none of ours does; get it again from its maker", maxInflation)}
+			return nil, engine.Errorf(engine.TooLarge, "the bundle would unpack to more than %d times its size, which none of ours does; get it again from its maker", maxInflation)
 		}
 		switch room -= f.UncompressedSize64; {
 		case f.Name == blobsPrefix && f.UncompressedSize64 == 0: // As other programs pack a folder.

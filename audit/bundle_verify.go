@@ -89,7 +89,7 @@ func (c *bundleCheck) checkNotes(keys note.Verifiers) error {
 	text, _ := unverified(signed)
 	line, ours := strings.CutPrefix(text, bundleHeader)
 	if !ours && strings.HasPrefix(text, strings.TrimSuffix(bundleHeader, "1\n")) {
-		return &engine.Error{Code: engine.TooNew, Message: "a later release made this bundle; install a newer one"}
+		return engine.Errorf(engine.TooNew, "a later release made this bundle; install a newer one")
 	} else if !ours || json.Unmarshal([]byte(line), &c.manifest) != nil {
 		return errors.New("the bundle's manifest is malformed")
 	}

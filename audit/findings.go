@@ -47,7 +47,7 @@ func Findings(ctx context.Context, e Journal, q Query, visit func(Finding) error
 	var f finder
 	return wrap(records(func(r *journal.Record) error {
 		kind, why := f.see(r)
-		if kind == "" && r.Type != projection.TypeTaskClaimed && r.Type != projection.TypeTaskCreated { // The narrator remembers those.
+		if kind == "" && !n.remembers(r) {
 			return nil
 		} else if entry := n.tell(r); kind != "" && q.picks(&entry) {
 			return visit(Finding{kind, why, entry})

@@ -35,6 +35,11 @@ func remember[V any](m *map[string]V, key string, value V) {
 	(*m)[key] = value
 }
 
+// remembers reports whether n must be told of r, even if nobody is to hear of it.
+func (*narrator) remembers(r *journal.Record) bool {
+	return r.Type == projection.TypeTaskClaimed || r.Type == projection.TypeTaskCreated
+}
+
 // dataOf decodes what it can. Whether the data is right is for verification to say.
 func dataOf[T any](r *journal.Record) (data T) {
 	_ = json.Unmarshal(r.Data, &data)

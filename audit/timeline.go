@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -68,7 +67,7 @@ type Query struct {
 	// With a Subject, a query costs that one's own history, which includes the repairs
 	// and erasures that may bear on it. Without one it reads the whole log.
 	engine.Subject
-	Actors       []string
+	Actors       []string  `json:"actor"` // any of them
 	Since, Until time.Time // of Entry.When
 	From         uint64    // the first seq
 	At           engine.Point
@@ -121,7 +120,9 @@ func Timeline(ctx context.Context, e Journal, q Query, visit func(Entry) error) 
 func (q *Query) tell(records source, visit func(Entry) error) error {
 	var n narrator
 	return wrap(records(func(r *journal.Record) error {
-		if entry := n.tell(r); q.picks(&entry) {
+		if r.Seq < q.From && !n.remembers(r) {
+			return nil
+		} else if entry := n.tell(r); q.picks(&entry) {
 			return visit(entry)
 		}
 		return nil
@@ -129,7 +130,7 @@ func (q *Query) tell(records source, visit func(Entry) error) error {
 }
 
 func invalid(format string, args ...any) error {
-	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+	return engine.Errorf(engine.InvalidArgument, format, args...)
 }
 
 // wrap gives an error its code, as the engine's own have.

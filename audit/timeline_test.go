@@ -78,7 +78,7 @@ func TestADiffAndATasksPastAgreeWithReplay(t *testing.T) {
 	for seq := range must(s.Resolve(t.Context(), engine.Point{})) {
 		at := engine.Point{Seq: must(s.Resolve(t.Context(), engine.Point{Seq: seq + 1}))}
 		past, then := must(s.At(t.Context(), at)), map[string]string{}
-		for _, task := range must(past.Tasks(t.Context(), engine.ListQuery{})).Tasks {
+		for _, task := range must(past.Tasks(t.Context(), engine.TaskListQuery{})).Tasks {
 			then["task "+task.ID] = task.State
 			quick, replayed := must(s.Task(t.Context(), engine.TaskQuery{ID: task.ID, At: at})), must(past.Task(t.Context(), engine.TaskQuery{ID: task.ID}))
 			if a, b := string(must(json.Marshal(quick))), string(must(json.Marshal(replayed))); a != b {

@@ -139,7 +139,7 @@ func TestASwappedArtifactIsCaughtAndLocated(t *testing.T) {
 func TestAForgedSnapshotIsCaughtAndLocated(t *testing.T) {
 	s := newStory(t)
 	check(t, s.Snapshot(t.Context(), false))
-	info := must(s.Snapshots())[0]
+	info := must(s.Snapshots(s.tb.Context()))[0]
 	store := snapshot.NewStore(snapshot.Options{Dir: filepath.Join(s.dir, "snapshots"), Identity: info.Identity})
 	honest := must(store.Open(info))
 	defer honest.Close()

@@ -38,7 +38,7 @@ func (s journalStore) enqueue(from, to int) error {
 }
 
 func (s journalStore) claim() (engine.Reply, error) {
-	return s.Do(context.Background(), engine.Request{Command: engine.ClaimTask{Agent: inboxAgent, Lease: engine.Age(time.Hour)}})
+	return s.Do(context.Background(), engine.Request{Command: engine.ClaimTask{Agent: inboxAgent, Lease: engine.Duration(time.Hour)}})
 }
 
 func (s journalStore) finish(claim string) error {

@@ -76,7 +76,7 @@ func actionOf(c Command) (*Action, error) {
 			return &actions[i], nil
 		}
 	}
-	return nil, refuse(InvalidArgument, "the request has no command")
+	return nil, Errorf(InvalidArgument, "the request has no command")
 }
 
 // FormatRequest is the inverse of [ParseRequest]. It leaves out the actor and the
@@ -109,7 +109,7 @@ func FormatRequest(req Request) ([]byte, error) {
 		text, err = json.Marshal(&out)
 	}
 	if err != nil {
-		return nil, refuse(InvalidArgument, "an argument is not valid UTF-8, or not valid JSON: %s", describeJSONError(err))
+		return nil, Errorf(InvalidArgument, "an argument is not valid UTF-8, or not valid JSON: %s", describeJSONError(err))
 	}
 	return text, nil
 }

@@ -80,7 +80,7 @@ func (e *Engine) artifacts(ctx context.Context, q ArtifactQuery) (list []Artifac
 
 func (e *Engine) artifactStream(ctx context.Context, q ArtifactQuery) (stream string, last uint64, err error) {
 	if q.Task == "" && q.Run == "" {
-		return "", 0, refuse(InvalidArgument, "earlier versions are listed for one task or one run; name it")
+		return "", 0, Errorf(InvalidArgument, "earlier versions are listed for one task or one run; name it")
 	}
 	if q.Task == "" {
 		c, err := e.state.Claim(ctx, q.Run)

@@ -61,18 +61,18 @@ func (c SubmitArtifact) content() (io.Reader, error) {
 		compact, err := checkJSON("data", c.Data, MaxRequestBytes)
 		return bytes.NewReader(compact), err
 	}
-	return nil, refuse(InvalidArgument, "an artifact has exactly one of a file, text or data as its content")
+	return nil, Errorf(InvalidArgument, "an artifact has exactly one of a file, text or data as its content")
 }
 
 func (SubmitArtifact) reads() reach { return definitions }
 
 func (c SubmitArtifact) stage(ctx context.Context, e *Engine) (Command, error) {
 	if (c.Claim == "") == (c.Run == "") {
-		return nil, refuse(InvalidArgument, "an artifact belongs to a claim or to a run; give exactly one of them")
+		return nil, Errorf(InvalidArgument, "an artifact belongs to a claim or to a run; give exactly one of them")
 	}
 	c.Name = cmp.Or(c.Name, c.Type)
 	content, err := c.content()
-	err = firstError(checkOptionalName("claim", c.Claim), checkOptionalName("run", c.Run),
+	err = cmp.Or(checkOptionalName("claim", c.Claim), checkOptionalName("run", c.Run),
 		checkName("type", c.Type), checkName("name", c.Name), checkMetadata(c.Metadata), err)
 	if err != nil {
 		return nil, err
@@ -125,14 +125,14 @@ func (s *submitStep) run(b *batch, reply *Reply) error {
 	case err != nil:
 		return err
 	case old == nil && len(run.Outputs) >= MaxEntries:
-		return refuse(TooLarge, "a mission's candidate has at most %d artifacts; put the rest in an archive, as a new version of one", MaxEntries)
+		return Errorf(TooLarge, "a mission's candidate has at most %d artifacts; put the rest in an archive, as a new version of one", MaxEntries)
 	case old == nil:
 	// A key must be stored, or its retry could undo a later version.
 	case old.Digest == data.Digest && (b.item.request.Key == "" || s.NoReplace) && (run.Done || !s.checked.SingleShot):
 		reply.Seq, reply.Deduplicated, reply.Artifact = b.seq(), true, new(*old)
 		return nil
 	case s.NoReplace && old.Digest != data.Digest:
-		return refuse(ArtifactExists, "run %q has version %d of %q already, which stays; give another name, or allow replacing", data.Run, old.Version, s.Name)
+		return Errorf(ArtifactExists, "run %q has version %d of %q already, which stays; give another name, or allow replacing", data.Run, old.Version, s.Name)
 	default:
 		data.Version = old.Version + 1
 	}
@@ -160,12 +160,12 @@ func (s *submitStep) check(b *batch, run string) error {
 	if now, err := b.tx.ArtifactType(s.Type); err != nil {
 		return err
 	} else if now != s.checked {
-		return refuse(StaleRev, "the type %q was defined while its artifact was being stored; submit that again, on its own", s.Type)
+		return Errorf(StaleRev, "the type %q was defined while its artifact was being stored; submit that again, on its own", s.Type)
 	}
 	if use, err := b.tx.BlobUse(s.stored.Digest); err != nil {
 		return err
 	} else if other := use.OtherRun(run); s.Fresh && other != "" {
-		return refuse(StaleArtifact, "the same content has a receipt from run %q, so that run may have left it behind; remove the file, or submit it by name if this run did make it", other)
+		return Errorf(StaleArtifact, "the same content has a receipt from run %q, so that run may have left it behind; remove the file, or submit it by name if this run did make it", other)
 	}
 	return b.checkStored(s.stored)
 }

@@ -36,7 +36,7 @@ func (c Batch) defines() bool { return slices.ContainsFunc(c.Commands, defines) 
 
 func (c Batch) prepare(p *preparation) (step, error) {
 	if len(c.Commands) == 0 {
-		return nil, refuse(InvalidArgument, "the batch has no commands; give at least one")
+		return nil, Errorf(InvalidArgument, "the batch has no commands; give at least one")
 	}
 	if p.identity != nil {
 		p.identity.Write([]byte("batch"))
@@ -46,7 +46,7 @@ func (c Batch) prepare(p *preparation) (step, error) {
 		var err error
 		switch command.(type) {
 		case nil, Batch, *Batch, ImportEvent, *ImportEvent, ClaimTask, *ClaimTask, Expire, *Expire, MissionIntent, *MissionIntent, Erase, *Erase:
-			err = refuse(InvalidArgument, "a batch cannot hold a batch, an import, a claim, an expiry, an intent, an erasure or nothing")
+			err = Errorf(InvalidArgument, "a batch cannot hold a batch, an import, a claim, an expiry, an intent, an erasure or nothing")
 		default:
 			all[i], err = command.prepare(p)
 		}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -26,8 +25,8 @@ type StartAttempt struct {
 // expired. If the task has been canceled or failed, it writes nothing, and the
 // reply says so.
 type RenewClaim struct {
-	Claim string `json:"claim"`
-	Lease Age    `json:"lease,omitzero"` // default: as long as before
+	Claim string   `json:"claim"`
+	Lease Duration `json:"lease,omitzero"` // default: as long as before
 }
 
 // ReleaseClaim gives a task back to its inbox, and uses up no attempt.
@@ -199,7 +198,7 @@ func (b *batch) endAttempt(c *projection.Claim, otherwise projection.AttemptStat
 
 func (c StartAttempt) prepare(p *preparation) (step, error) {
 	if c.StartedAt = c.StartedAt.UTC(); c.PID < 0 || c.StartedAt.Year() < 0 || c.StartedAt.Year() > 9999 {
-		return nil, refuse(InvalidArgument, "pid is negative, or started_at is not in the years 0 to 9999")
+		return nil, Errorf(InvalidArgument, "pid is negative, or started_at is not in the years 0 to 9999")
 	}
 	s := &holderStep{claim: c.Claim, types: []string{projection.TypeAttemptStarted}}
 	s.do = func(b *batch, held *projection.Claim, _ *Reply) (bool, error) {
@@ -213,11 +212,11 @@ func (c StartAttempt) prepare(p *preparation) (step, error) {
 		}
 		return false, nil
 	}
-	return s, firstError(checkName("claim", c.Claim), checkOptionalName("host", c.Host), identify(p, "inbox.start", c))
+	return s, cmp.Or(checkName("claim", c.Claim), checkOptionalName("host", c.Host), identify(p, "inbox.start", c))
 }
 
 func conflict(c *projection.Claim, format string, args ...any) error {
-	err := refuse(ClaimConflict, "claim "+c.ID+" "+format, args...)
+	err := Errorf(ClaimConflict, "claim "+c.ID+" "+format, args...)
 	err.Claim = new(*c)
 	return err
 }
@@ -231,11 +230,11 @@ func (c RenewClaim) prepare(p *preparation) (step, error) {
 		lease := b.lease(cmp.Or(time.Duration(c.Lease), held.Lease()))
 		return true, emitData(b, projection.ClaimStreams+c.Claim, projection.TypeClaimRenewed, lease, nil)
 	}
-	return s, firstError(checkName("claim", c.Claim), checkLease(c.Lease), identify(p, "inbox.renew", c))
+	return s, cmp.Or(checkName("claim", c.Claim), checkLease(c.Lease), identify(p, "inbox.renew", c))
 }
 
 func (c ReleaseClaim) prepare(p *preparation) (step, error) {
-	if err := firstError(checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes)); err != nil {
+	if err := cmp.Or(checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes)); err != nil {
 		return nil, err
 	}
 	reason := p.text("reason", c.Reason)
@@ -248,7 +247,7 @@ func (c ReleaseClaim) prepare(p *preparation) (step, error) {
 
 func checkQuestion(text string) error {
 	if strings.TrimSpace(text) == "" {
-		return refuse(InvalidArgument, "text is empty; say something")
+		return Errorf(InvalidArgument, "text is empty; say something")
 	}
 	return checkText("text", text, MaxPartBytes)
 }
@@ -262,7 +261,7 @@ func (p *preparation) say(text string) func(b *batch, task string) error {
 }
 
 func (c AskInput) prepare(p *preparation) (step, error) {
-	if err := firstError(checkName("claim", c.Claim), checkQuestion(c.Text)); err != nil {
+	if err := cmp.Or(checkName("claim", c.Claim), checkQuestion(c.Text)); err != nil {
 		return nil, err
 	}
 	ask := p.say(c.Text)
@@ -274,13 +273,4 @@ func (c AskInput) prepare(p *preparation) (step, error) {
 		return true, b.endAttempt(held, projection.AttemptPaused, projection.Result{}, "", reply)
 	}
 	return s, identify(p, "inbox.ask", c)
-}
-
-// Claim returns a claim, live or ended.
-func (e *Engine) Claim(ctx context.Context, id string) (projection.Claim, error) {
-	if err := e.refresh(ctx); err != nil {
-		return projection.Claim{}, wrap(err)
-	}
-	c, err := e.state.Claim(ctx, id)
-	return c, wrap(err)
 }

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 // maxDoze bounds a wait for a time, since timers stand still while a machine sleeps.
@@ -20,7 +22,7 @@ const maxDoze = 5 * time.Second
 func (e *Engine) AwaitClaim(ctx context.Context, req Request, drain bool) (Reply, error) {
 	c, ok := req.Command.(ClaimTask)
 	if !ok {
-		return Reply{}, refuse(InvalidArgument, "AwaitClaim takes a ClaimTask")
+		return Reply{}, Errorf(InvalidArgument, "AwaitClaim takes a ClaimTask")
 	}
 	for {
 		reply, refusal := e.Do(ctx, req)
@@ -144,4 +146,29 @@ func (e *Engine) WaitClaim(ctx context.Context, id string) (projection.Claim, er
 			return c, wrap(err)
 		}
 	}
+}
+
+// WaitTask returns a task's state once it has ended, or needs input or
+// authorisation. If ctx ends first, the error gives the current state.
+func (e *Engine) WaitTask(ctx context.Context, id string) (projection.Task, error) {
+	for {
+		// The position is read first, so no later commit goes unnoticed.
+		seen := e.state.Position()
+		t, err := e.State(context.WithoutCancel(ctx), id)
+		if err != nil || t.Terminal || needsSomeone(t.State) {
+			return t, err
+		}
+		if _, err := e.log.Wait(ctx, seen.Seq); err != nil {
+			failure := AsError(err)
+			if errors.Is(err, ctx.Err()) {
+				failure.State, failure.Message = t.State, fmt.Sprintf("the wait is over, and task %q is still %s", id, t.State)
+			}
+			return t, failure
+		}
+	}
+}
+
+func needsSomeone(state string) bool {
+	state, _ = statemachine.A2A().Lookup(state)
+	return state == statemachine.InputRequired || state == statemachine.AuthRequired
 }

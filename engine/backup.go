@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -56,7 +57,7 @@ func (o Options) eraseInCopy(ctx context.Context, store *journal.Store) (err err
 // interrupted. If src has a problem, nothing is created.
 func Restore(ctx context.Context, src, dest string, opts Options, progress func(done, total uint64)) (journal.Copied, error) {
 	opts, err := opts.resolve()
-	if err = firstError(err, opts.checkApart(src, dest)); err != nil {
+	if err = cmp.Or(err, opts.checkApart(src, dest)); err != nil {
 		return journal.Copied{}, err
 	}
 	stage := func(n uint64) func(done, total uint64) {
@@ -72,7 +73,7 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 	}
 	if !report.OK {
 		p := report.Problems[0]
-		return journal.Copied{}, refuse(p.Code, "%s fails verification, so nothing was restored; use another backup, or repair a copy of this one. %s", opts.Describe(src), p.Message)
+		return journal.Copied{}, Errorf(p.Code, "%s fails verification, so nothing was restored; use another backup, or repair a copy of this one. %s", opts.Describe(src), p.Message)
 	}
 	from, err := opts.openStore(ctx, src)
 	if err != nil {
@@ -92,7 +93,7 @@ func Restore(ctx context.Context, src, dest string, opts Options, progress func(
 func (o Options) checkApart(source, dest string) error {
 	if o.backend(source) != nil || o.backend(dest) != nil {
 		if o.Describe(source) == o.Describe(dest) {
-			return refuse(InvalidArgument, "%s is the journal that is to be copied; name another", o.Describe(dest))
+			return Errorf(InvalidArgument, "%s is the journal that is to be copied; name another", o.Describe(dest))
 		}
 		return nil
 	}
@@ -106,7 +107,7 @@ func (o Options) checkApart(source, dest string) error {
 			dir = resolved
 		}
 		if info, err := os.Stat(dir); err == nil && os.SameFile(info, journalInfo) {
-			return refuse(InvalidArgument, "%s is, or lies inside, the journal that is to be copied; name a directory outside %s", dest, source)
+			return Errorf(InvalidArgument, "%s is, or lies inside, the journal that is to be copied; name a directory outside %s", dest, source)
 		}
 	}
 	return wrap(err)

@@ -153,7 +153,7 @@ func (b *batch) emit(stream, recordType string, data, body []byte) error {
 		return err
 	}
 	if b.size += len(data) + len(body); b.size > journal.MaxBatchBytes {
-		return refuse(TooLarge, "the batch is over the limit of %d MiB; split it", journal.MaxBatchBytes>>20)
+		return Errorf(TooLarge, "the batch is over the limit of %d MiB; split it", journal.MaxBatchBytes>>20)
 	}
 	b.records = append(b.records, journal.Record{
 		Seq: b.seq() + 1, Time: b.time, Stream: stream, Rev: head.Rev + 1, After: head.Seq,

@@ -1,12 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/taskjournal/taskjournal/internal/blob"
@@ -16,7 +16,7 @@ import (
 
 func (e *Engine) checkBlobs() error {
 	if e.store.Blobs == nil || e.store.Secrets == nil {
-		return refuse(InvalidArgument, "the Engine was given no place for artifacts and traces; give New a Store with Blobs and Secrets")
+		return Errorf(InvalidArgument, "the Engine was given no place for artifacts and traces; give New a Store with Blobs and Secrets")
 	}
 	return nil
 }
@@ -39,7 +39,7 @@ func (b *batch) checkStored(stored projection.Blob) error {
 	}
 	_, err := b.engine.store.Blobs.Size(context.Background(), stored.Digest)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = refuse(Failed, "the content was collected before its record could be written; give the command again")
+		err = Errorf(Failed, "the content was collected before its record could be written; give the command again")
 	}
 	return err
 }
@@ -53,10 +53,10 @@ func (e *Engine) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser
 	}
 	content, err := blob.Open(ctx, e.store.Blobs, b.Digest, b.Size)
 	if _, damaged := errors.AsType[*blob.DamageError](err); damaged {
-		err = firstError(e.present().inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+		err = cmp.Or(e.present().inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
 			erased, err := tx.BlobErased(b.Digest)
 			if erased {
-				err = refuse(ErasedContent, "the content with the digest %s has been erased; audit findings says by whom and why", b.Digest)
+				err = Errorf(ErasedContent, "the content with the digest %s has been erased; audit findings says by whom and why", b.Digest)
 			}
 			return err
 		}), err)
@@ -66,11 +66,11 @@ func (e *Engine) OpenBlob(ctx context.Context, b projection.Blob) (io.ReadCloser
 
 // FindBlob returns the artifact's or the trace's content that has a digest, for OpenBlob.
 func (e *Engine) FindBlob(ctx context.Context, digest journal.Hash) (projection.Blob, error) {
-	err := firstError(e.checkBlobs(), e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
+	err := cmp.Or(e.checkBlobs(), e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error {
 		use, err := tx.BlobUse(digest)
 		erased, failure := tx.BlobErased(digest)
-		if err = firstError(err, failure); err == nil && use.Count == 0 && !erased {
-			return refuse(NotFound, "no record names content with the digest %s; artifact list has the digests", digest)
+		if err = cmp.Or(err, failure); err == nil && use.Count == 0 && !erased {
+			return Errorf(NotFound, "no record names content with the digest %s; artifact list has the digests", digest)
 		}
 		return err
 	}))
@@ -79,111 +79,4 @@ func (e *Engine) FindBlob(ctx context.Context, digest journal.Hash) (projection.
 	}
 	size, _ := e.store.Blobs.Size(ctx, digest) // OpenBlob tells why it is missing.
 	return projection.Blob{Digest: digest, Size: size}, nil
-}
-
-// Collected tells what CollectBlobs removed, or would remove.
-type Collected struct {
-	Files int   `json:"files"`
-	Bytes int64 `json:"bytes"`
-}
-
-// collectEvery bounds how long the write lock is held.
-const collectEvery = 256
-
-// CollectBlobs removes the blobs that no record names, such as a crash or a refusal
-// leaves, if they were last written more than olderThan ago. It is safe beside any
-// writers: at worst one is told to give its command again.
-func (e *Engine) CollectBlobs(ctx context.Context, olderThan time.Duration, dryRun bool) (Collected, error) {
-	if err := firstError(e.checkBlobs(), e.checkPresent()); err != nil {
-		return Collected{}, err
-	}
-	before := time.Now().Add(-olderThan)
-	total, err := e.sweepBlobs(ctx, dryRun, func(tx *projection.Tx, entry journal.BlobEntry) (bool, error) {
-		return e.abandoned(ctx, tx, entry, before)
-	}, func(journal.BlobEntry) {})
-	return total, wrap(err)
-}
-
-// abandoned reports whether no record names an entry, and nobody has written it since a time.
-func (e *Engine) abandoned(ctx context.Context, tx *projection.Tx, entry journal.BlobEntry, since time.Time) (bool, error) {
-	if use, err := tx.BlobUse(entry.Digest); err != nil || use.Count > 0 {
-		return false, err
-	}
-	info, err := e.store.Blobs.Stat(ctx, entry)
-	return !info.Written.After(since) && !info.Arriving, err
-}
-
-// sweepBlobs removes the entries that a test dooms. It looks twice. The first look
-// spares writers a wait where there is nothing to remove, and each entry that it
-// picks is passed to picked. The second sees the very end of the log, and keeps that
-// from moving.
-func (e *Engine) sweepBlobs(ctx context.Context, dryRun bool, doomed func(*projection.Tx, journal.BlobEntry) (bool, error), picked func(journal.BlobEntry)) (total Collected, err error) {
-	entries, err := e.store.Blobs.List(ctx)
-	if err != nil {
-		return total, err
-	}
-	for chunk := range slices.Chunk(entries, collectEvery) {
-		look := func(tx *projection.Tx) error {
-			var kept []journal.BlobEntry
-			for _, entry := range chunk {
-				if goes, err := doomed(tx, entry); err != nil && !errors.Is(err, fs.ErrNotExist) {
-					return err
-				} else if goes && err == nil {
-					kept = append(kept, entry)
-				}
-			}
-			chunk = kept
-			return nil
-		}
-		remove := func() error { return e.removeBlobs(ctx, chunk, dryRun, &total) }
-		if err = e.inspect(ctx, func(tx *projection.Tx, _ time.Time) error { return look(tx) }); err == nil && dryRun {
-			err = remove()
-		} else if err == nil && len(chunk) > 0 {
-			for _, entry := range chunk {
-				picked(entry)
-			}
-			err = e.atEnd(ctx, func(tx *projection.Tx) error {
-				if err := look(tx); err != nil {
-					return err
-				}
-				return remove()
-			})
-		}
-		if err != nil {
-			return total, err
-		}
-	}
-	return total, nil
-}
-
-func (e *Engine) removeBlobs(ctx context.Context, entries []journal.BlobEntry, dryRun bool, total *Collected) error {
-	for _, entry := range entries {
-		info, err := e.store.Blobs.Stat(ctx, entry)
-		if err == nil && !dryRun {
-			err = e.store.Blobs.Remove(ctx, entry)
-		}
-		if err == nil {
-			total.Files, total.Bytes = total.Files+1, total.Bytes+info.Size
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
-
-// atEnd runs work on the state at the very end of the log, while it holds the write lock.
-func (e *Engine) atEnd(ctx context.Context, work func(*projection.Tx) error) error {
-	logTx, err := e.log.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer logTx.Abort()
-	tx := e.state.Begin()
-	defer tx.Drop()
-	if err := tx.Replay(func(after journal.Position, visit func(*journal.Record) error) error {
-		return logTx.Scan(ctx, after, visit)
-	}); err != nil {
-		return err
-	}
-	return work(tx)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,9 +21,9 @@ const (
 // expires the lapsed leases of all agents, since there is no daemon to do that.
 // [Engine.AwaitClaim] waits until there is something to claim.
 type ClaimTask struct {
-	Agent string `json:"agent"`
-	Task  string `json:"task,omitzero"`  // default: the ready one of highest priority, and then the oldest
-	Lease Age    `json:"lease,omitzero"` // default: DefaultLease
+	Agent string   `json:"agent"`
+	Task  string   `json:"task,omitzero"`  // default: the ready one of highest priority, and then the oldest
+	Lease Duration `json:"lease,omitzero"` // default: DefaultLease
 }
 
 type claimStep struct {
@@ -30,24 +31,24 @@ type claimStep struct {
 	id string
 }
 
-func checkLease(lease Age) error {
+func checkLease(lease Duration) error {
 	if d := time.Duration(lease); d != 0 && (d < time.Millisecond || d > maxLease) {
-		return refuse(InvalidArgument, "lease is %v; give 1ms to 7d, and renew it for longer work", d)
+		return Errorf(InvalidArgument, "lease is %v; give 1ms to 7d, and renew it for longer work", d)
 	}
 	return nil
 }
 
 func (c ClaimTask) check() error {
-	return firstError(checkName("agent", c.Agent), checkOptionalName("task", c.Task), checkLease(c.Lease))
+	return cmp.Or(checkName("agent", c.Agent), checkOptionalName("task", c.Task), checkLease(c.Lease))
 }
 
 func (c ClaimTask) prepare(p *preparation) (step, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	c.Lease = cmp.Or(c.Lease, Age(DefaultLease))
+	c.Lease = cmp.Or(c.Lease, Duration(DefaultLease))
 	id, err := p.engine.newID()
-	return &claimStep{c, id}, firstError(err, identify(p, "inbox.claim", c))
+	return &claimStep{c, id}, cmp.Or(err, identify(p, "inbox.claim", c))
 }
 
 func (b *batch) lease(length time.Duration) projection.Lease {
@@ -60,7 +61,7 @@ func (c ClaimTask) pick(tx *projection.Tx, now time.Time) (found *projection.Tas
 		if found, err = tx.Task(projection.TaskStreams + c.Task); err != nil {
 			return nil, err
 		} else if found.To != c.Agent {
-			return nil, refuse(NotReady, "task %q is addressed to %q, not to %q; claim it as that agent", c.Task, found.To, c.Agent)
+			return nil, Errorf(NotReady, "task %q is addressed to %q, not to %q; claim it as that agent", c.Task, found.To, c.Agent)
 		}
 		return found, tx.CheckClaimable(found, now)
 	}
@@ -71,7 +72,7 @@ func (c ClaimTask) pick(tx *projection.Tx, now time.Time) (found *projection.Tas
 		return found == nil
 	})
 	if err == nil && found == nil {
-		err = refuse(NothingToClaim, "no task is ready for %q; wait for one, or see what holds them up with inbox list", c.Agent)
+		err = Errorf(NothingToClaim, "no task is ready for %q; wait for one, or see what holds them up with inbox list", c.Agent)
 	}
 	return found, err
 }
@@ -101,4 +102,9 @@ func (s *claimStep) recall(r *recollection) (Reply, error) {
 	reply, err := r.attemptReply(data.Claim, record)
 	reply.Spawn = new(false)
 	return reply, err
+}
+
+// Claim returns a claim, live or ended.
+func (e *Engine) Claim(ctx context.Context, id string) (projection.Claim, error) {
+	return ask(ctx, e, func() (projection.Claim, error) { return e.state.Claim(ctx, id) })
 }

@@ -76,8 +76,8 @@ func TestAKeyGivesTheFirstReplyForEver(t *testing.T) {
 		engine.AddMessage{ID: "t1", Text: "key AKIA" + strings.Repeat("A", 16)},
 		engine.AttachArtifact{ID: "t1", Name: "out", Parts: []engine.Part{{Text: "x"}}},
 		engine.Append{Stream: "s", Type: "t", Data: []byte(`{"a":1}`)},
-		batch(move("t1", "completed"), engine.Prune{OlderThan: new(engine.Age(0))}, create("t2")),
-		engine.Prune{OlderThan: new(engine.Age(0))}, engine.SetConfig{Name: "admission", Value: "refuse"},
+		batch(move("t1", "completed"), engine.Prune{OlderThan: new(engine.Duration(0))}, create("t2")),
+		engine.Prune{OlderThan: new(engine.Duration(0))}, engine.SetConfig{Name: "admission", Value: "refuse"},
 	}
 	var first []engine.Reply
 	for i, c := range commands {
@@ -202,7 +202,7 @@ func TestAMachineOfOnesOwnOutlivesASnapshotAndNeverChanges(t *testing.T) {
 	f.refused(engine.NotFound, "", engine.CreateTask{To: "b", Description: "d", Machine: "doc"})
 	f.do(engine.DefineMachine{Definition: def}, engine.DefineMachine{Definition: def}, engine.CreateTask{ID: "d", To: "b", Description: "d", Machine: "doc"})
 	f = f.reopen()
-	if got := f.do(move("d", "SignedOff")).Task; !got.Terminal || f.task(engine.TaskQuery{ID: "d"}).History[0].Role != "reviewer" || f.list(engine.ListQuery{State: "signed_off"}) != "d" {
+	if got := f.do(move("d", "SignedOff")).Task; !got.Terminal || f.task(engine.TaskQuery{ID: "d"}).History[0].Role != "reviewer" || f.list(engine.TaskListQuery{State: "signed_off"}) != "d" {
 		t.Errorf("got %+v", got)
 	}
 	def.Edges[0].Role = ""
@@ -230,15 +230,15 @@ func TestAClockThatJumpsHarmsNoOtherStream(t *testing.T) {
 		}
 	}
 	for at, want := range map[time.Time]string{ten: "a b", now: "a b c d"} {
-		if got := f.at(engine.Point{Time: at}).list(engine.ListQuery{}); got != want {
+		if got := f.at(engine.Point{Time: at}).list(engine.TaskListQuery{}); got != want {
 			t.Errorf("at %v the tasks are %q, want %q", at, got, want)
 		}
 	}
 	f.do(move("a", "failed"), move("d", "failed"))
 	now = now.Add(time.Hour)
 	f.do(move("b", "failed"))
-	if got := f.do(engine.Prune{OlderThan: new(engine.Age(30 * time.Minute))}).Pruned; got.Count != 2 || f.list(engine.ListQuery{}) != "b c" || len(f.task(engine.TaskQuery{ID: "a"}).History) != 2 {
-		t.Errorf("pruned %+v, leaving %s", got, f.list(engine.ListQuery{}))
+	if got := f.do(engine.Prune{OlderThan: new(engine.Duration(30 * time.Minute))}).Pruned; got.Count != 2 || f.list(engine.TaskListQuery{}) != "b c" || len(f.task(engine.TaskQuery{ID: "a"}).History) != 2 {
+		t.Errorf("pruned %+v, leaving %s", got, f.list(engine.TaskListQuery{}))
 	}
 	f.sound()
 }

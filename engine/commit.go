@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -64,7 +65,7 @@ func acknowledge(crew []*job, written journal.Position, writeErr, syncErr error)
 		for syncErr == nil && j.done < j.ran && j.items[j.done].restsOn <= written.Seq {
 			j.done++
 		}
-		if err := firstError(syncErr, writeErr); err != nil {
+		if err := cmp.Or(syncErr, writeErr); err != nil {
 			j.fail(err)
 		}
 	}
@@ -144,11 +145,15 @@ func (c *committer) write(logTx journal.Tx, crew []*job) (journal.Position, erro
 	return written, err
 }
 
-func (c *committer) build(logTx journal.Tx, tx *projection.Tx, crew []*job) error {
-	err := tx.Replay(func(after journal.Position, visit func(*journal.Record) error) error {
-		return logTx.Scan(context.Background(), after, visit) // The crew's contexts differ.
+// catchUp folds what other processes have written.
+func catchUp(ctx context.Context, tx *projection.Tx, logTx journal.Tx) error {
+	return tx.Replay(func(after journal.Position, visit func(*journal.Record) error) error {
+		return logTx.Scan(ctx, after, visit)
 	})
-	if err != nil {
+}
+
+func (c *committer) build(logTx journal.Tx, tx *projection.Tx, crew []*job) error {
+	if err := catchUp(context.Background(), tx, logTx); err != nil { // The crew's contexts differ.
 		return err
 	}
 	c.group.Reset(logTx.End())

@@ -116,7 +116,7 @@ func TestAFullDiskAcknowledgesOnlyWhatFitted(t *testing.T) {
 	fs.Fail(onSegment("write", func() (int, error) { return 450, syscall.ENOSPC }))
 	requests := []engine.Request{{Command: create("a"), Key: "a"}, {Command: create("b"), Key: "b"}, {Command: create("b"), Key: "b"}}
 	r := f.DoEach(t.Context(), requests)
-	if r[0].Err != nil || !errors.Is(r[1].Err, syscall.ENOSPC) || !errors.Is(r[2].Err, syscall.ENOSPC) || f.list(engine.ListQuery{}) != "a" {
+	if r[0].Err != nil || !errors.Is(r[1].Err, syscall.ENOSPC) || !errors.Is(r[2].Err, syscall.ENOSPC) || f.list(engine.TaskListQuery{}) != "a" {
 		t.Fatalf("got %+v", r)
 	}
 	fs.Fail(nil)
@@ -157,8 +157,8 @@ func TestALockHeldElsewhereTimesOutOrIsGivenUp(t *testing.T) {
 	cancel()
 	wantCode(t, <-abandoned, engine.Canceled)
 	tx.Abort()
-	if err := <-kept; err != nil || f.list(engine.ListQuery{}) != "c" {
-		t.Errorf("got %v, and the tasks %q", err, f.list(engine.ListQuery{}))
+	if err := <-kept; err != nil || f.list(engine.TaskListQuery{}) != "c" {
+		t.Errorf("got %v, and the tasks %q", err, f.list(engine.TaskListQuery{}))
 	}
 	check(t, f.Close())
 	_, err = f.try("", create("d"))
@@ -196,7 +196,7 @@ func TestReadingChangesNothing(t *testing.T) {
 	}
 	opts.Rig.FS = fs
 	reader := f.open(opts)
-	reader.list(engine.ListQuery{})
+	reader.list(engine.TaskListQuery{})
 	reader.status()
 	reader.sound()
 	if check(t, reader.Close()); len(fs.Take()) > 0 || len(f.files("snapshots")) > 0 {

@@ -161,6 +161,14 @@ func (e *Engine) Close() (err error) {
 	return err
 }
 
+// ask runs a query of the state, once that is up to date.
+func ask[R any](ctx context.Context, e *Engine, query func() (R, error)) (result R, err error) {
+	if err = e.refresh(ctx); err == nil {
+		result, err = query()
+	}
+	return result, wrap(err)
+}
+
 // refresh brings the state up to date for a query.
 func (e *Engine) refresh(ctx context.Context) error {
 	err := e.state.Refresh(ctx)
@@ -168,4 +176,12 @@ func (e *Engine) refresh(ctx context.Context) error {
 		e.upkeep.poke()
 	}
 	return err
+}
+
+// inspect runs a query on the present state, at the present time.
+func (e *Engine) inspect(ctx context.Context, query func(tx *projection.Tx, now time.Time) error) error {
+	if err := e.refresh(ctx); err != nil {
+		return wrap(err)
+	}
+	return wrap(e.state.Inspect(ctx, func(tx *projection.Tx) error { return query(tx, e.now()) }))
 }

@@ -28,7 +28,7 @@ type Erase struct {
 	// Either a Subject or Seqs is given. A task includes the copies of its
 	// description in its retries, and a dispatch its mission's packet.
 	Subject
-	Seqs   []uint64 `json:"seqs,omitempty"`
+	Seqs   []uint64 `json:"seq,omitempty"`
 	Reason string   `json:"reason"`
 	// DryRun only counts.
 	DryRun bool `json:"dry_run,omitzero"`
@@ -55,11 +55,11 @@ func (c Erase) check(e *Engine) error {
 	_, able := e.log.(erasingLog)
 	switch {
 	case !able:
-		return refuse(InvalidArgument, "this kind of log cannot erase")
+		return Errorf(InvalidArgument, "this kind of log cannot erase")
 	case c.IsZero() == (len(c.Seqs) == 0):
-		return refuse(InvalidArgument, "name what to erase: one task, one mission, one stream, or some seqs")
+		return Errorf(InvalidArgument, "name what to erase: one task, one mission, one stream, or some seqs")
 	case strings.TrimSpace(c.Reason) == "":
-		return refuse(InvalidArgument, "reason is missing; say why, without repeating the text")
+		return Errorf(InvalidArgument, "reason is missing; say why, without repeating the text")
 	case len(c.Seqs) > maxErased:
 		return tooMuchToErase()
 	}
@@ -67,7 +67,7 @@ func (c Erase) check(e *Engine) error {
 }
 
 func tooMuchToErase() error {
-	return refuse(TooLarge, "one erasure covers at most %d records; give their seqs in parts", maxErased)
+	return Errorf(TooLarge, "one erasure covers at most %d records; give their seqs in parts", maxErased)
 }
 
 func (Erase) reads() reach { return allState }

@@ -35,7 +35,7 @@ func Example() {
 		fmt.Println(err)
 	}
 
-	page, err := e.Tasks(ctx, engine.ListQuery{Agent: "builder", Pending: true})
+	page, err := e.Tasks(ctx, engine.TaskListQuery{Agent: "builder", Pending: true})
 	fmt.Println(page.Tasks[0].Description, err)
 	// Output:
 	// 2 created false <nil>

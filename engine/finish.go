@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -41,13 +42,13 @@ func (r recordedRefusal) Unwrap() error { return r.error }
 
 func checkExitStatus(status *int) error {
 	if status == nil || *status < 0 || int64(*status) > math.MaxUint32 {
-		return refuse(InvalidArgument, "exit_status is missing or out of range; give 0 for success, or the process's status")
+		return Errorf(InvalidArgument, "exit_status is missing or out of range; give 0 for success, or the process's status")
 	}
 	return nil
 }
 
 func (c FinishAttempt) check() error {
-	return firstError(checkExitStatus(c.ExitStatus), checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
+	return cmp.Or(checkExitStatus(c.ExitStatus), checkName("claim", c.Claim), checkText("reason", c.Reason, MaxTextBytes))
 }
 
 func (FinishAttempt) reads() reach { return definitions }
@@ -98,7 +99,7 @@ func (AttachTrace) reads() reach { return definitions }
 
 func (c AttachTrace) stage(ctx context.Context, e *Engine) (_ Command, err error) {
 	if err = checkName("claim", c.Claim); err == nil && len(c.Trace) == 0 {
-		err = refuse(InvalidArgument, "trace is empty; give at least one line")
+		err = Errorf(InvalidArgument, "trace is empty; give at least one line")
 	}
 	if err == nil {
 		c.trace, err = e.storeTrace(ctx, c.Trace)
@@ -117,7 +118,7 @@ func (c AttachTrace) prepare(p *preparation) (step, error) {
 		case !held.Trace.IsZero():
 			return false, conflict(held, "has another trace, which stands")
 		}
-		return true, firstError(b.checkStored(c.trace), emitData(b, projection.ClaimStreams+c.Claim, projection.TypeClaimTraced, projection.Result{Trace: c.trace}, nil))
+		return true, cmp.Or(b.checkStored(c.trace), emitData(b, projection.ClaimStreams+c.Claim, projection.TypeClaimTraced, projection.Result{Trace: c.trace}, nil))
 	}
 	return s, identify(p, "inbox.trace", c)
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +51,7 @@ func (g *Grant) Need(what string, roles ...string) error {
 	if g.Has(roles...) {
 		return nil
 	}
-	return refuse(WrongRole, "%s takes the role %s, and the actor has only %s; leave it to one who has that role", what, strings.Join(roles, " or "), strings.Join(g.Roles, ", "))
+	return Errorf(WrongRole, "%s takes the role %s, and the actor has only %s; leave it to one who has that role", what, strings.Join(roles, " or "), strings.Join(g.Roles, ", "))
 }
 
 // allows takes "" for an edge that is anyone's. With no Grant, a command takes its edge's role.
@@ -90,13 +89,13 @@ func (e *Engine) authorize(ctx context.Context, req *Request) error {
 	case g == nil:
 		return nil
 	case req.Actor == "" || len(g.Roles) == 0:
-		return refuse(MissingAuthority, "the request has no authenticated actor with a role; authenticate, and send it again")
+		return Errorf(MissingAuthority, "the request has no authenticated actor with a role; authenticate, and send it again")
 	case g.Check != nil:
 		if err := g.Check(); err != nil {
 			return err
 		}
 	}
-	return firstError(checkOptionalName("token", req.Grant.Token), e.permit(ctx, req, req.Command))
+	return cmp.Or(checkOptionalName("token", req.Grant.Token), e.permit(ctx, req, req.Command))
 }
 
 func (e *Engine) permit(ctx context.Context, req *Request, c Command) error {
@@ -143,56 +142,8 @@ func (e *Engine) checkNotRunner(ctx context.Context, actor, mission string) erro
 		}
 		c, err := tx.Claim(m.Candidate.Claim)
 		if err == nil && c.Runner == actor {
-			return refuse(SelfReview, "%q ran the work of mission %q, and cannot review it; leave that to another reviewer", actor, mission)
+			return Errorf(SelfReview, "%q ran the work of mission %q, and cannot review it; leave that to another reviewer", actor, mission)
 		}
 		return err
 	})
-}
-
-// Scope is the part of an inbox that a command or a query is about. At most one field is set.
-type Scope struct {
-	Agent, Task, Claim string
-	Run                string // a claim's id, or any other run's
-	Attempt            string // a claim's id, for reading: any attempt in the inbox
-}
-
-func (c ClaimTask) scope() Scope      { return Scope{Agent: c.Agent} }
-func (c MoveTask) scope() Scope       { return Scope{Task: c.ID} }
-func (c AddMessage) scope() Scope     { return Scope{Task: c.ID} }
-func (c StartAttempt) scope() Scope   { return Scope{Claim: c.Claim} }
-func (c RenewClaim) scope() Scope     { return Scope{Claim: c.Claim} }
-func (c ReleaseClaim) scope() Scope   { return Scope{Claim: c.Claim} }
-func (c AskInput) scope() Scope       { return Scope{Claim: c.Claim} }
-func (c FinishAttempt) scope() Scope  { return Scope{Claim: c.Claim} }
-func (c AttachTrace) scope() Scope    { return Scope{Claim: c.Claim} }
-func (c SubmitArtifact) scope() Scope { return Scope{Claim: c.Claim, Run: c.Run} }
-
-// CheckScope returns WrongRole unless a scope is a runner's own: its inbox, a task
-// that is addressed to that, or a claim that its actor has made. The refusal is the
-// same for what does not exist. A run that is no attempt is an author's or a service's.
-func (e *Engine) CheckScope(ctx context.Context, actor string, g *Grant, s Scope) error {
-	if g.Has() {
-		return nil
-	}
-	agent := cmp.Or(g.Agent, actor)
-	own := s.Agent == agent
-	if id := s.Claim + s.Run + s.Attempt; id != "" {
-		c, err := e.Claim(ctx, id)
-		if errors.Is(err, NotFound) && s.Run != "" {
-			return g.Need("a run that is no attempt", RoleAuthor, RoleService)
-		} else if err != nil && !errors.Is(err, NotFound) {
-			return err
-		}
-		own = c.Agent == agent && (c.Runner == actor || s.Attempt != "")
-	} else if s.Task != "" {
-		t, err := e.State(ctx, s.Task)
-		if err != nil && !errors.Is(err, NotFound) {
-			return err
-		}
-		own = t.To == agent
-	}
-	if err := g.Need("this", RoleRunner); err != nil || own {
-		return err
-	}
-	return refuse(WrongRole, "a runner reaches only its own inbox, %q, and the claims that %q has made, and this names neither; check the name, or use another token", agent, actor)
 }

@@ -20,7 +20,7 @@ func (e *Engine) Handoff(ctx context.Context, run string) (string, error) {
 	if err != nil {
 		return "", err
 	} else if len(all) == 0 {
-		return "", refuse(NotFound, "run %q has no artifact; check its id against the artifact list", run)
+		return "", Errorf(NotFound, "run %q has no artifact; check its id against the artifact list", run)
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "# Handoff of run %s\n\n", literal(run))

@@ -125,7 +125,7 @@ func (f *fixture) task(q engine.TaskQuery) engine.Task {
 }
 
 // list returns the ids on all pages.
-func (f *fixture) list(q engine.ListQuery) string {
+func (f *fixture) list(q engine.TaskListQuery) string {
 	f.t.Helper()
 	var ids []string
 	for q.Limit = 7; ; {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	stdjson "encoding/json"
 	"fmt"
 	"slices"
@@ -14,7 +15,8 @@ const MaxSourceBytes = 4 << 20
 // history, and turns what breaks a rule into a finding, which changes no task's state.
 //
 // The request's key must be made from the source record: a key that is taken
-// means a duplicate, whatever the other fields say.
+// means a duplicate, whatever the other fields say. Its reply has only the seq of
+// the first record, which spares a repeated import all reads of the log.
 type ImportEvent struct {
 	// Task is created from Origin if it is new. With no Task, the event is kept
 	// in the stream journal/import: as its Flaws, or else as a note.
@@ -86,10 +88,10 @@ type Imported struct {
 }
 
 func (o *ImportOrigin) check() error {
-	err := firstError(checkOptionalName("from", o.From), checkOptionalName("to", o.To), checkOptionalName("machine", o.Machine),
+	err := cmp.Or(checkOptionalName("from", o.From), checkOptionalName("to", o.To), checkOptionalName("machine", o.Machine),
 		checkText("description", o.Description, MaxTextBytes), checkMetadata(o.Metadata), checkPriority(o.Priority))
 	for _, id := range o.Needs {
-		err = firstError(err, checkName("a name in needs", id))
+		err = cmp.Or(err, checkName("a name in needs", id))
 	}
 	return err
 }
@@ -97,20 +99,20 @@ func (o *ImportOrigin) check() error {
 func (c *ImportEvent) check() error {
 	switch {
 	case !slices.Contains([]ImportKind{ImportChange, ImportStatus, ImportNote, ImportMessage, ImportArtifact, ImportFlaws}, c.Kind):
-		return refuse(InvalidArgument, "kind is status, note, message, artifact or flaws; leave it out for a transition")
+		return Errorf(InvalidArgument, "kind is status, note, message, artifact or flaws; leave it out for a transition")
 	case c.Occurred.UTC().Year() > 9999 || c.Origin.Created.UTC().Year() > 9999 || c.Occurred.UTC().Year() < 1 || c.Origin.Created.UTC().Year() < 1:
-		return refuse(InvalidArgument, "a time is not in the years 1 to 9999")
+		return Errorf(InvalidArgument, "a time is not in the years 1 to 9999")
 	case c.Kind == ImportFlaws && len(c.Flaws) == 0:
-		return refuse(InvalidArgument, "an imported event that is only flaws needs at least one")
+		return Errorf(InvalidArgument, "an imported event that is only flaws needs at least one")
 	case c.Kind == ImportMessage && c.Role == "":
 		return checkName("role", c.Role)
 	case len(c.Parts) > MaxEntries:
-		return refuse(TooLarge, "there are %d parts and the limit is %d", len(c.Parts), MaxEntries)
+		return Errorf(TooLarge, "there are %d parts and the limit is %d", len(c.Parts), MaxEntries)
 	}
-	err := firstError(checkOptionalName("task", c.Task), c.Origin.check(), checkOptionalName("role", c.Role), checkOptionalName("name", c.Name),
+	err := cmp.Or(checkOptionalName("task", c.Task), c.Origin.check(), checkOptionalName("role", c.Role), checkOptionalName("name", c.Name),
 		checkText("text", c.Text, MaxTextBytes), checkText("reason", c.Reason, MaxTextBytes), checkMetadata(c.Metadata))
 	for _, f := range c.Flaws {
-		err = firstError(err, checkName("rule", f.Rule), checkText("detail", f.Detail, MaxTextBytes))
+		err = cmp.Or(err, checkName("rule", f.Rule), checkText("detail", f.Detail, MaxTextBytes))
 	}
 	for i := range c.Parts {
 		if failure := c.Parts[i].checkForeign(); failure != nil {
@@ -125,7 +127,7 @@ func (c ImportEvent) prepare(p *preparation) (_ step, err error) {
 	if c.Source != nil {
 		c.Source, err = checkJSON("source", c.Source, MaxSourceBytes)
 	}
-	if err = firstError(err, c.check()); err != nil {
+	if err = cmp.Or(err, c.check()); err != nil {
 		return nil, err
 	}
 	for i, f := range c.Flaws {

@@ -21,14 +21,6 @@ type Why struct {
 	BlockedBy []projection.Task `json:"blocked_by,omitempty"` // what it needs that has not completed
 }
 
-// inspect runs a query on the present state, at the present time.
-func (e *Engine) inspect(ctx context.Context, query func(tx *projection.Tx, now time.Time) error) error {
-	if err := e.refresh(ctx); err != nil {
-		return wrap(err)
-	}
-	return wrap(e.state.Inspect(ctx, func(tx *projection.Tx) error { return query(tx, e.now()) }))
-}
-
 // Why explains why a task is, or is not, being worked on.
 func (e *Engine) Why(ctx context.Context, id string) (why Why, err error) {
 	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
@@ -106,21 +98,26 @@ type InboxQuery struct {
 	Limit int    // for each of the three kinds; default 100, at most 1000
 }
 
+// InboxPage is the front of an inbox.
+type InboxPage struct {
+	Tasks []Why `json:"tasks"`
+	More  bool  `json:"more"` // the limit left some out
+}
+
 // Inbox lists an agent's tasks that are held; then those that are ready or backing
-// off, in the order of claiming; and then those that are blocked. more is set if
-// the limit left any out.
-func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (list []Why, more bool, err error) {
+// off, in the order of claiming; and then those that are blocked.
+func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (page InboxPage, err error) {
 	if err := checkLimit(q.Limit); err != nil {
-		return nil, false, err
+		return page, err
 	}
 	err = e.inspect(ctx, func(tx *projection.Tx, now time.Time) error {
-		list, more = nil, false
+		page = InboxPage{}
 		var failure error
 		adder := func() func(id string) bool {
 			room := cmp.Or(q.Limit, defaultPage)
 			return func(id string) bool {
 				if room--; room < 0 {
-					more = true
+					page.More = true
 					return false
 				}
 				var why Why
@@ -128,7 +125,7 @@ func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (list []Why, more bool
 				if err == nil {
 					why, err = explain(tx, t, now)
 				}
-				list, failure = append(list, why), cmp.Or(failure, err)
+				page.Tasks, failure = append(page.Tasks, why), cmp.Or(failure, err)
 				return err == nil
 			}
 		}
@@ -139,5 +136,5 @@ func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (list []Why, more bool
 			tx.Blocked(q.Agent, func(t *projection.Task) bool { return blocked(t.ID) }),
 			failure)
 	})
-	return list, more, err
+	return page, err
 }

@@ -277,11 +277,11 @@ func TestAWaitingClaimerWakesForACommitALeaseAndABackOff(t *testing.T) {
 	f := start(t, engine.Options{})
 	waiter, replies := f.open(engine.Options{}), make(chan engine.Reply)
 	await := func(drain bool) {
-		reply, _ := waiter.AwaitClaim(t.Context(), engine.Request{Command: engine.ClaimTask{Agent: "builder", Lease: engine.Age(20 * time.Millisecond)}}, drain)
+		reply, _ := waiter.AwaitClaim(t.Context(), engine.Request{Command: engine.ClaimTask{Agent: "builder", Lease: engine.Duration(20 * time.Millisecond)}}, drain)
 		replies <- reply
 	}
 	go await(false)
-	f.do(engine.CreateTask{ID: "t", To: "builder", Description: "d", Attempts: 3, Backoff: new(engine.Age(20 * time.Millisecond))})
+	f.do(engine.CreateTask{ID: "t", To: "builder", Description: "d", Attempts: 3, Backoff: new(engine.Duration(20 * time.Millisecond))})
 	<-replies
 	go await(true)
 	f.do(finish((<-replies).Claim.ID, 1))

@@ -1,13 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
+	"github.com/taskjournal/taskjournal/internal/blob"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -54,12 +53,7 @@ func (e *Engine) checkEvidence(ctx context.Context, intent projection.Intent) er
 		if b.IsZero() {
 			continue
 		}
-		content, err := e.OpenBlob(ctx, b)
-		if err == nil {
-			_, err = io.Copy(io.Discard, content)
-			_ = content.Close()
-		}
-		if err != nil {
+		if err := blob.Check(e.OpenBlob(ctx, b)); err != nil {
 			return fmt.Errorf("mission %q cannot land on this evidence: %w", intent.Mission, err)
 		}
 	}
@@ -101,7 +95,7 @@ func (LandMission) reads() reach { return allState }
 // knows a retry.
 func (c LandMission) stage(ctx context.Context, e *Engine) (Command, error) {
 	if c.Intent == (journal.Hash{}) {
-		return nil, refuse(InvalidArgument, "intent is missing; give the digest that mission intent returns")
+		return nil, Errorf(InvalidArgument, "intent is missing; give the digest that mission intent returns")
 	}
 	intent, err := e.findIntent(ctx, MissionIntent{ID: c.ID})
 	if err == nil && intent.Digest == c.Intent {
@@ -115,50 +109,5 @@ func (c LandMission) stage(ctx context.Context, e *Engine) (Command, error) {
 func (c LandMission) prepare(p *preparation) (step, error) {
 	s := newMissionStep(projection.StepLand, c.ID, c.Expect)
 	s.choice.Evidence.Intent = c.Intent
-	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.land", c))
-}
-
-// BumpTarget raises a target's store version, because it has changed from outside.
-// Missions that were dispatched before must then be rebased.
-type BumpTarget struct {
-	Target    string  `json:"target"`
-	Reason    string  `json:"reason,omitzero"`
-	ExpectRev *uint64 `json:"expect_rev,omitzero"` // counts its bumps
-}
-
-type bumpStep struct {
-	BumpTarget
-	body []byte
-}
-
-func (c BumpTarget) prepare(p *preparation) (step, error) {
-	if err := firstError(checkName("target", c.Target), checkText("reason", c.Reason, MaxTextBytes)); err != nil {
-		return nil, err
-	}
-	return &bumpStep{c, p.reasonBody(p.text("reason", c.Reason))}, identify(p, "mission.bump", c)
-}
-
-func (s *bumpStep) run(b *batch, reply *Reply) error {
-	if err := b.grant.allows(projection.StepLand.Role()); err != nil {
-		return err
-	}
-	version, err := b.tx.StoreVersion(s.Target)
-	if err != nil {
-		return err
-	}
-	w := write{stream: projection.TargetStreams + s.Target, recordType: projection.TypeTargetBumped, body: s.body, expectRev: s.ExpectRev}
-	if w.data, err = json.Marshal(projection.TargetBumped{StoreVersion: version + 1}); err != nil {
-		return err
-	}
-	reply.StoreVersion = version + 1
-	return w.run(b, reply)
-}
-
-func (s *bumpStep) recall(r *recollection) (Reply, error) {
-	record, err := r.next(projection.TypeTargetBumped)
-	var data projection.TargetBumped
-	if err == nil {
-		err = json.Unmarshal(record.Data, &data)
-	}
-	return Reply{Seq: record.Seq, Stream: record.Stream, Rev: record.Rev, StoreVersion: data.StoreVersion}, err
+	return s, cmp.Or(s.finish(p, c.Reason), identify(p, "mission.land", c))
 }

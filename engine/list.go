@@ -18,13 +18,13 @@ const (
 
 func checkLimit(limit int) error {
 	if limit < 0 || limit > maxPage {
-		return refuse(InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
+		return Errorf(InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
 	}
 	return nil
 }
 
-// ListQuery picks tasks. A zero field picks all.
-type ListQuery struct {
+// TaskListQuery picks tasks. A zero field picks all.
+type TaskListQuery struct {
 	State   string // in any spelling
 	Agent   string // from or to
 	Pending bool   // open, and if Agent is set, to that agent
@@ -39,8 +39,8 @@ type ListQuery struct {
 	Limit int    // default 100, at most 1000
 }
 
-// Page is part of a listing, oldest task first.
-type Page struct {
+// TaskPage is part of a listing, oldest task first.
+type TaskPage struct {
 	Tasks []Task `json:"tasks"`
 	// Next is 0 on the last page. Tasks keep their order for ever, so paging
 	// never repeats a task, nor skips one that matches throughout.
@@ -48,16 +48,16 @@ type Page struct {
 }
 
 // Tasks lists tasks with their descriptions and metadata.
-func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
+func (e *Engine) Tasks(ctx context.Context, q TaskListQuery) (TaskPage, error) {
 	if err := checkLimit(q.Limit); err != nil {
-		return Page{}, err
+		return TaskPage{}, err
 	}
 	if err := e.refresh(ctx); err != nil {
-		return Page{}, wrap(err)
+		return TaskPage{}, wrap(err)
 	} else if err := e.checkState(ctx, q.State); err != nil {
-		return Page{}, wrap(err)
+		return TaskPage{}, wrap(err)
 	}
-	page, filter := Page{Tasks: []Task{}}, projection.Filter{State: q.State, Agent: q.Agent, Pending: q.Pending, Pruned: q.Pruned}
+	page, filter := TaskPage{Tasks: []Task{}}, projection.Filter{State: q.State, Agent: q.Agent, Pending: q.Pending, Pruned: q.Pruned}
 	var failure error
 	err := e.state.Tasks(ctx, filter, q.After, func(found projection.Task) bool {
 		t := Task{Task: found}
@@ -74,7 +74,7 @@ func (e *Engine) Tasks(ctx context.Context, q ListQuery) (Page, error) {
 		return true
 	})
 	if err = errors.Join(err, failure); err != nil {
-		return Page{}, wrap(err)
+		return TaskPage{}, wrap(err)
 	}
 	return page, nil
 }
@@ -112,5 +112,5 @@ func (e *Engine) checkState(ctx context.Context, name string) error {
 		}
 		known = append(known, slices.DeleteFunc(m.States(), func(s string) bool { return slices.Contains(known, s) })...)
 	}
-	return refuse(UnknownState, "no machine of tasks has a state %.40q; the states are %s", name, strings.Join(known, ", "))
+	return Errorf(UnknownState, "no machine of tasks has a state %.40q; the states are %s", name, strings.Join(known, ", "))
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-json-experiment/json"
@@ -23,25 +24,17 @@ func (c DefineMachine) prepare(p *preparation) (step, error) {
 	w := p.write(projection.MachineStreams+c.Name, projection.TypeMachineDefined, c.ExpectRev)
 	var err error
 	w.data, err = json.Marshal(c.Definition)
-	return w, firstError(err, identify(p, "machine.define", c))
+	return w, cmp.Or(err, identify(p, "machine.define", c))
 }
 
 // Machine returns a built-in or defined machine.
 func (e *Engine) Machine(ctx context.Context, name string) (*statemachine.Machine, error) {
-	if err := e.refresh(ctx); err != nil {
-		return nil, wrap(err)
-	}
-	m, err := e.state.Machine(ctx, name)
-	return m, wrap(err)
+	return ask(ctx, e, func() (*statemachine.Machine, error) { return e.state.Machine(ctx, name) })
 }
 
 // Machines returns the built-in machines, and then the defined ones by name.
 func (e *Engine) Machines(ctx context.Context) ([]*statemachine.Machine, error) {
-	if err := e.refresh(ctx); err != nil {
-		return nil, wrap(err)
-	}
-	machines, err := e.state.Machines(ctx)
-	return machines, wrap(err)
+	return ask(ctx, e, func() ([]*statemachine.Machine, error) { return e.state.Machines(ctx) })
 }
 
 // ParseMachine decodes a machine's definition as strictly as ParseRequest
@@ -49,7 +42,7 @@ func (e *Engine) Machines(ctx context.Context) ([]*statemachine.Machine, error) 
 func ParseMachine(text []byte) (DefineMachine, error) {
 	var c DefineMachine
 	if err := json.Unmarshal(text, &c.Definition, json.RejectUnknownMembers(true)); err != nil {
-		return c, refuse(InvalidArgument, "the definition is not valid: %s", describeJSONError(err))
+		return c, Errorf(InvalidArgument, "the definition is not valid: %s", describeJSONError(err))
 	}
 	return c, nil
 }

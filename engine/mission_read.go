@@ -133,9 +133,9 @@ func (q *MissionListQuery) check() error {
 	state, known := machine.Lookup(q.State)
 	switch q.Role = strings.ToLower(q.Role); {
 	case q.State != "" && !known:
-		return refuse(UnknownState, "a mission has no state %.40q; the states are %s", q.State, strings.Join(machine.States(), ", "))
+		return Errorf(UnknownState, "a mission has no state %.40q; the states are %s", q.State, strings.Join(machine.States(), ", "))
 	case q.Role != "" && !slices.Contains(roles, q.Role):
-		return refuse(InvalidArgument, "there is no role %.40q; the roles are %s", q.Role, strings.Join(roles, ", "))
+		return Errorf(InvalidArgument, "there is no role %.40q; the roles are %s", q.Role, strings.Join(roles, ", "))
 	}
 	q.State = state
 	return checkLimit(q.Limit)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func newMissionStep(step projection.MissionStep, id string, expect Expect) *miss
 func (s *missionStep) supply(p *preparation, packet *stdjson.RawMessage) error {
 	given := *packet
 	if *packet = nil; len(given) == 0 {
-		return refuse(InvalidArgument, "packet is missing; say what the work is, as text or as a JSON object")
+		return Errorf(InvalidArgument, "packet is missing; say what the work is, as text or as a JSON object")
 	}
 	compact, err := checkJSON("packet", given, MaxPartBytes)
 	if err != nil {
@@ -56,30 +57,30 @@ func (s *missionStep) supply(p *preparation, packet *stdjson.RawMessage) error {
 	}
 	var text string
 	if json.Unmarshal(compact, &text) == nil && len(bytes.TrimSpace([]byte(text))) == 0 || !bytes.ContainsAny(compact[:1], `"{[`) || len(compact) <= len("{}") {
-		return refuse(InvalidArgument, "packet is empty, or is a bare value; say what the work is, as text or as a JSON object")
+		return Errorf(InvalidArgument, "packet is empty, or is a bare value; say what the work is, as text or as a JSON object")
 	}
 	*packet, s.text.Packet = p.canonical(compact), p.json("packet", compact)
 	s.choice.PacketDigest, err = digest.Of(packetDomain, s.text.Packet)
 	return err
 }
 
-func (s *missionStep) dispatch(p *preparation, agent string, within Age) (err error) {
+func (s *missionStep) dispatch(p *preparation, agent string, within Duration) (err error) {
 	switch s.within = time.Duration(within); {
 	case agent == "" && within != 0:
-		return refuse(InvalidArgument, "start_within bounds a dispatch; give both")
+		return Errorf(InvalidArgument, "start_within bounds a dispatch; give both")
 	case agent == "":
 		return nil
 	case within != 0 && (s.within < time.Millisecond || s.within > maxStartWithin):
-		return refuse(InvalidArgument, "start_within is %v; give 1ms to 365d", s.within)
+		return Errorf(InvalidArgument, "start_within is %v; give 1ms to 365d", s.within)
 	}
 	s.choice.Evidence.Dispatch.Agent = agent
 	s.choice.Evidence.Dispatch.Task, err = p.engine.newID()
-	return firstError(checkName("dispatch", agent), err)
+	return cmp.Or(checkName("dispatch", agent), err)
 }
 
 // finish comes last, and encodes the body.
 func (s *missionStep) finish(p *preparation, reason string) (err error) {
-	if err = firstError(checkName("id", s.id), checkText("reason", reason, MaxTextBytes)); err == nil {
+	if err = cmp.Or(checkName("id", s.id), checkText("reason", reason, MaxTextBytes)); err == nil {
 		s.text.Reason = p.text("reason", reason)
 		s.body, err = json.Marshal(&s.text)
 	}
@@ -124,7 +125,7 @@ func (s *missionStep) take(b *batch, m *projection.Mission) error {
 	}
 	data, err := b.tx.Propose(m, choice, b.item.request.Actor, b.now)
 	if err == nil && s.checks && choice.Evidence.Check.ExitStatus == nil {
-		err = refuse(MissingEvidence, "the check has no exit_status; run it, and give its result")
+		err = Errorf(MissingEvidence, "the check has no exit_status; run it, and give its result")
 	}
 	if err == nil {
 		err = b.checkStored(choice.Evidence.Check.Trace)
@@ -159,9 +160,9 @@ func nameDispatch(tx *projection.Tx, m *projection.Mission, step projection.Miss
 func (x Expect) check(m *projection.Mission) error {
 	switch {
 	case x.ExpectHead != journal.Hash{} && x.ExpectHead != m.Head:
-		return refuse(StaleHead, "mission %q is not at the head %s; read it again and decide anew", m.ID, x.ExpectHead)
+		return Errorf(StaleHead, "mission %q is not at the head %s; read it again and decide anew", m.ID, x.ExpectHead)
 	case x.ExpectRev != nil && *x.ExpectRev != m.Rev:
-		return refuse(StaleRev, "mission %q is at rev %d, not %d; read it again and decide anew", m.ID, m.Rev, *x.ExpectRev)
+		return Errorf(StaleRev, "mission %q is at rev %d, not %d; read it again and decide anew", m.ID, m.Rev, *x.ExpectRev)
 	}
 	return nil
 }

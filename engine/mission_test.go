@@ -124,7 +124,7 @@ func TestEveryCommandOfAMissionGivesItsFirstReplyAgain(t *testing.T) {
 	keyed("author", openMission("m", ""))
 	keyed("reviewer", engine.ReviewMission{ID: "m", Verdict: "change", Reason: "More"})
 	keyed("author", engine.ReviseMission{ID: "m", Packet: []byte(`{"b":1,"a":2}`)})
-	keyed("reviewer", engine.ReviewMission{ID: "m", Verdict: "approve", Dispatch: "builder", StartWithin: engine.Age(time.Hour)})
+	keyed("reviewer", engine.ReviewMission{ID: "m", Verdict: "approve", Dispatch: "builder", StartWithin: engine.Duration(time.Hour)})
 	work(true)
 	gated := keyed("ci", engine.GateMission{ID: "m", Verdict: "review", Check: &engine.Check{Command: []string{"make"}, ExitStatus: new(0), Trace: []engine.TraceLine{{Text: "ok"}}}})
 	keyed("reviewer", engine.ReviewMission{ID: "m", Verdict: "approve", Candidate: gated.Mission.Candidate.Digest, Expect: engine.Expect{ExpectHead: gated.Mission.Head}})
@@ -138,7 +138,7 @@ func TestEveryCommandOfAMissionGivesItsFirstReplyAgain(t *testing.T) {
 	keyed("ci", batch(land, openMission("b", "builder"), engine.AbortMission{ID: "b"}, openMission("c", "builder"), move("c@1", "canceled"), openMission("d", "builder")))
 	work(false)
 	keyed("ci", batch(engine.GateMission{ID: "d", Verdict: "pass"}, engine.ArchiveMission{ID: "d"}))
-	f.do(openMission("dies", "builder"), claimNext, engine.OpenMission{ID: "late", Target: "repo", Packet: packet("p"), Dispatch: "nobody", StartWithin: engine.Age(time.Second)})
+	f.do(openMission("dies", "builder"), claimNext, engine.OpenMission{ID: "late", Target: "repo", Packet: packet("p"), Dispatch: "nobody", StartWithin: engine.Duration(time.Second)})
 	advance(time.Hour)
 	if expired := keyed("ci", engine.Expire{}).Expired; *expired != 2 {
 		t.Errorf("%d expired", *expired)
@@ -255,7 +255,7 @@ func TestARunnerThatDiesNeverStrandsItsMission(t *testing.T) {
 	} {
 		opts, advance := withClock(busy())
 		f := start(t, opts)
-		f.do(engine.DefineArtifactType{Type: "done", SingleShot: true}, engine.OpenMission{ID: "m", Target: "repo", Packet: packet("p"), Dispatch: "builder", StartWithin: engine.Age(time.Hour)})
+		f.do(engine.DefineArtifactType{Type: "done", SingleShot: true}, engine.OpenMission{ID: "m", Target: "repo", Packet: packet("p"), Dispatch: "builder", StartWithin: engine.Duration(time.Hour)})
 		f.do(c.last(f.claim()))
 		advance(time.Hour)
 		f = f.reopen()
@@ -316,7 +316,7 @@ func TestStartingAgainLeavesAMissionExecuting(t *testing.T) {
 
 func TestAWaitingClaimerWakesForAMissedStart(t *testing.T) {
 	f := start(t, engine.Options{})
-	f.do(engine.OpenMission{ID: "m", Target: "repo", Packet: packet("p"), Dispatch: "nobody", StartWithin: engine.Age(30 * time.Millisecond)})
+	f.do(engine.OpenMission{ID: "m", Target: "repo", Packet: packet("p"), Dispatch: "nobody", StartWithin: engine.Duration(30 * time.Millisecond)})
 	go func() { _, _ = f.AwaitClaim(t.Context(), engine.Request{Command: claimNext}, false) }()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

@@ -25,20 +25,20 @@ type OpenMission struct {
 	Packet stdjson.RawMessage `json:"packet"`
 	// Dispatch is the agent who is to do it. If that one has not started within
 	// StartWithin, the next claimer of any agent fails the mission.
-	Dispatch    string `json:"dispatch,omitzero"`
-	StartWithin Age    `json:"start_within,omitzero"`
-	Reason      string `json:"reason,omitzero"`
+	Dispatch    string   `json:"dispatch,omitzero"`
+	StartWithin Duration `json:"start_within,omitzero"`
+	Reason      string   `json:"reason,omitzero"`
 	Expect
 }
 
 func (c OpenMission) prepare(p *preparation) (step, error) {
 	if strings.HasPrefix(c.ID, "-") {
-		return nil, refuse(InvalidArgument, "a mission's id cannot start with a dash, which a command line would take for a flag; choose another")
+		return nil, Errorf(InvalidArgument, "a mission's id cannot start with a dash, which a command line would take for a flag; choose another")
 	}
 	s := newMissionStep(projection.StepOpen, c.ID, c.Expect)
 	s.choice.Target = c.Target
-	err := firstError(checkName("target", c.Target), s.supply(p, &c.Packet), s.dispatch(p, c.Dispatch, c.StartWithin))
-	return s, firstError(s.finish(p, c.Reason), err, identify(p, "mission.open", c))
+	err := cmp.Or(checkName("target", c.Target), s.supply(p, &c.Packet), s.dispatch(p, c.Dispatch, c.StartWithin))
+	return s, cmp.Or(s.finish(p, c.Reason), err, identify(p, "mission.open", c))
 }
 
 // ReviewMission judges a mission's packet, or reviews its candidate. The reviewer is
@@ -48,7 +48,7 @@ type ReviewMission struct {
 	Verdict string `json:"verdict"` // approve, change or reject
 	// Approving a packet needs a Dispatch, and approving a candidate its digest.
 	Dispatch    string       `json:"dispatch,omitzero"`
-	StartWithin Age          `json:"start_within,omitzero"`
+	StartWithin Duration     `json:"start_within,omitzero"`
 	Candidate   journal.Hash `json:"candidate,omitzero"`
 	Reason      string       `json:"reason,omitzero"` // such as the changes that are asked for
 	Expect
@@ -58,13 +58,13 @@ func (c ReviewMission) prepare(p *preparation) (step, error) {
 	c.Verdict = strings.ToLower(c.Verdict)
 	verdict := projection.MissionStep(c.Verdict)
 	if verdict != projection.StepApprove && verdict != projection.StepChange && verdict != projection.StepReject {
-		return nil, refuse(InvalidArgument, "the verdict is approve, change or reject, not %.40q", c.Verdict)
+		return nil, Errorf(InvalidArgument, "the verdict is approve, change or reject, not %.40q", c.Verdict)
 	} else if verdict != projection.StepApprove && c.Dispatch != "" {
-		return nil, refuse(InvalidArgument, "only an approval dispatches a mission; leave the dispatch out")
+		return nil, Errorf(InvalidArgument, "only an approval dispatches a mission; leave the dispatch out")
 	}
 	s := newMissionStep(verdict, c.ID, c.Expect)
 	s.choice.Evidence.CandidateDigest = c.Candidate
-	return s, firstError(s.dispatch(p, c.Dispatch, c.StartWithin), s.finish(p, c.Reason), identify(p, "mission.review", c))
+	return s, cmp.Or(s.dispatch(p, c.Dispatch, c.StartWithin), s.finish(p, c.Reason), identify(p, "mission.review", c))
 }
 
 // ReviseMission begins a mission's next iteration: in judging, or with Dispatch, in
@@ -74,7 +74,7 @@ type ReviseMission struct {
 	// Packet must differ from the last. After a rebase it may be the same, or be left out.
 	Packet      stdjson.RawMessage `json:"packet,omitzero"`
 	Dispatch    string             `json:"dispatch,omitzero"`
-	StartWithin Age                `json:"start_within,omitzero"`
+	StartWithin Duration           `json:"start_within,omitzero"`
 	Reason      string             `json:"reason,omitzero"`
 	Expect
 }
@@ -84,7 +84,7 @@ func (c ReviseMission) prepare(p *preparation) (_ step, err error) {
 	if s.choice.Evidence.SamePacket = c.Packet == nil; c.Packet != nil {
 		err = s.supply(p, &c.Packet)
 	}
-	return s, firstError(err, s.dispatch(p, c.Dispatch, c.StartWithin), s.finish(p, c.Reason), identify(p, "mission.revise", c))
+	return s, cmp.Or(err, s.dispatch(p, c.Dispatch, c.StartWithin), s.finish(p, c.Reason), identify(p, "mission.revise", c))
 }
 
 // GateMission records the gate's decision on a mission's candidate.
@@ -122,10 +122,10 @@ func (c GateMission) stage(ctx context.Context, e *Engine) (_ Command, err error
 	}
 	switch {
 	case gateSteps[c.Verdict] == "":
-		err = refuse(InvalidArgument, "the verdict is pass, review or fail, not %.40q; give one, or a check to run", c.Verdict)
+		err = Errorf(InvalidArgument, "the verdict is pass, review or fail, not %.40q; give one, or a check to run", c.Verdict)
 	case c.Check == nil:
 	case c.Verdict == "fail":
-		err = refuse(InvalidArgument, "a check fails the mission by its own exit status; give pass or review for when it succeeds, or no check")
+		err = Errorf(InvalidArgument, "a check fails the mission by its own exit status; give pass or review for when it succeeds, or no check")
 	case c.Check.ExitStatus != nil:
 		if err = checkExitStatus(c.Check.ExitStatus); err == nil {
 			c.trace, err = e.storeTrace(ctx, c.Check.Trace)
@@ -152,7 +152,7 @@ func (c GateMission) prepare(p *preparation) (step, error) {
 		// What came of the check is compared with the record, by a retry that knows it.
 		c.Check, c.Candidate = &Check{Command: check.Command}, journal.Hash{}
 	}
-	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.gate", c))
+	return s, cmp.Or(s.finish(p, c.Reason), identify(p, "mission.gate", c))
 }
 
 // RebaseMission sends a mission that awaits landing back to its author, because
@@ -165,7 +165,7 @@ type RebaseMission struct {
 
 func (c RebaseMission) prepare(p *preparation) (step, error) {
 	s := newMissionStep(projection.StepRebase, c.ID, c.Expect)
-	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.rebase", c))
+	return s, cmp.Or(s.finish(p, c.Reason), identify(p, "mission.rebase", c))
 }
 
 // ArchiveMission ends a mission that awaits landing, without landing it.
@@ -177,7 +177,7 @@ type ArchiveMission struct {
 
 func (c ArchiveMission) prepare(p *preparation) (step, error) {
 	s := newMissionStep(projection.StepArchive, c.ID, c.Expect)
-	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.archive", c))
+	return s, cmp.Or(s.finish(p, c.Reason), identify(p, "mission.archive", c))
 }
 
 // AbortMission fails an open mission, and cancels its task if that is open.
@@ -189,5 +189,5 @@ type AbortMission struct {
 
 func (c AbortMission) prepare(p *preparation) (step, error) {
 	s := newMissionStep(projection.StepAbort, c.ID, c.Expect)
-	return s, firstError(s.finish(p, c.Reason), identify(p, "mission.abort", c))
+	return s, cmp.Or(s.finish(p, c.Reason), identify(p, "mission.abort", c))
 }

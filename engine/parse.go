@@ -2,20 +2,14 @@ package engine
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io"
-	"reflect"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/taskjournal/taskjournal/journal"
 )
 
 // RequestSchema is the value that a JSON request's schema field may have.
@@ -36,10 +30,10 @@ var directActions = []string{"landed", "receipt_import", "mission_post"}
 // never comes from the request. A refusal has the request's id if it can be read.
 func ParseRequest(text []byte) (Request, error) {
 	if len(text) > MaxRequestBytes {
-		return Request{}, refuse(TooLarge, "the request is over the limit of %d MiB; split it", MaxRequestBytes>>20)
+		return Request{}, Errorf(TooLarge, "the request is over the limit of %d MiB; split it", MaxRequestBytes>>20)
 	}
 	if trimmed := bytes.TrimSpace(text); !bytes.HasPrefix(trimmed, []byte("{")) {
-		return Request{}, refuse(InvalidRequest, "a request is one JSON object, and this does not start with a brace; jq -c '.[]' turns an array into one object a line")
+		return Request{}, Errorf(InvalidRequest, "a request is one JSON object, and this does not start with a brace; jq -c '.[]' turns an array into one object a line")
 	}
 	req, err := parseRequest(text)
 	if err == nil {
@@ -71,12 +65,12 @@ func parseRequest(text []byte) (req Request, err error) {
 	case err != nil:
 		return req, invalidRequest(err)
 	case envelope.Schema != nil && *envelope.Schema != RequestSchema:
-		return req, refuse(SchemaMismatch, "the schema %.60q is unknown; this release reads %s, which is also the default", *envelope.Schema, RequestSchema)
+		return req, Errorf(SchemaMismatch, "the schema %.60q is unknown; this release reads %s, which is also the default", *envelope.Schema, RequestSchema)
 	}
 	if req.ID = envelope.ID; envelope.Key != nil {
 		req.Key, err = *envelope.Key, checkName("key", *envelope.Key)
 	}
-	if err = firstError(err, checkOptionalName("request_id", req.ID)); err != nil {
+	if err = cmp.Or(err, checkOptionalName("request_id", req.ID)); err != nil {
 		return req, err
 	}
 	if envelope.Action == batchAction {
@@ -99,7 +93,7 @@ func decodeAction(action string, args []byte) (Command, error) {
 		names = append(names, a.Name)
 	}
 	known := strings.Join(slices.Sorted(slices.Values(names)), ", ")
-	return nil, refuse(InvalidRequest, "the action %.40q is unknown here; use one of %s, or a batch of those", action, known)
+	return nil, Errorf(InvalidRequest, "the action %.40q is unknown here; use one of %s, or a batch of those", action, known)
 }
 
 func decodeCommand[C Command](args []byte) (Command, error) {
@@ -154,73 +148,6 @@ func decodeBatch(args []byte) (Command, error) {
 	return b, nil
 }
 
-func fieldNames(t reflect.Type) (names []string) {
-	if t == nil || t.Kind() != reflect.Struct {
-		return nil
-	}
-	for _, f := range reflect.VisibleFields(t) {
-		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 func invalidRequest(err error) *Error {
-	return refuse(InvalidRequest, "the request is not valid: %s", describeJSONError(err))
-}
-
-// describeJSONError names the field and the fault. The library's own message
-// may quote the value, which may be a secret.
-func describeJSONError(err error) string {
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		switch {
-		case errors.Is(err, jsontext.ErrDuplicateName):
-			return fmt.Sprintf("the field %s is repeated", fieldPath(syntax.JSONPointer))
-		case errors.Is(err, io.ErrUnexpectedEOF):
-			return "it ends too soon"
-		}
-		return fmt.Sprintf("at byte %d: %v", syntax.ByteOffset, syntax.Err)
-	}
-	semantic, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return "it is empty"
-	}
-	field := fieldPath(semantic.JSONPointer)
-	if own, ok := errors.AsType[*Error](err); ok {
-		return field + ": " + own.Message
-	}
-	switch {
-	case errors.Is(err, json.ErrUnknownName):
-		return fmt.Sprintf("the field %s is unknown; the fields there are %s", field, strings.Join(fieldNames(semantic.GoType), ", "))
-	case semantic.JSONPointer == "":
-		return "it must be " + describeType(semantic.GoType)
-	}
-	return fmt.Sprintf("the field %s must be %s", field, describeType(semantic.GoType))
-}
-
-func fieldPath(p jsontext.Pointer) string {
-	return fmt.Sprintf("%.80q", strings.Join(slices.Collect(p.Tokens()), "."))
-}
-
-func describeType(t reflect.Type) string {
-	switch kind := t.Kind(); {
-	case kind == reflect.Pointer:
-		return describeType(t.Elem())
-	case kind == reflect.String || t == reflect.TypeFor[Age]():
-		return "a string"
-	case t == reflect.TypeFor[time.Time]():
-		return "a time such as 2026-12-25T10:00:00Z"
-	case t == reflect.TypeFor[journal.Hash]():
-		return "a digest of 64 lower-case hex digits"
-	case t == reflect.TypeFor[[]byte]():
-		return "a string in base64"
-	case kind == reflect.Slice:
-		return "an array"
-	case kind == reflect.Struct || kind == reflect.Map:
-		return "a JSON object"
-	case kind == reflect.Bool:
-		return "true or false"
-	}
-	return "a whole number, not negative"
+	return Errorf(InvalidRequest, "the request is not valid: %s", describeJSONError(err))
 }

@@ -1,14 +1,11 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Part is a piece of a message or an artifact: text; or data with a media
@@ -28,10 +25,10 @@ type Part struct {
 // checkParts returns a copy of parts with their defaults filled in.
 func checkParts(parts []Part) ([]Part, error) {
 	if len(parts) == 0 {
-		return nil, refuse(InvalidArgument, "there is no text and no part; give at least one")
+		return nil, Errorf(InvalidArgument, "there is no text and no part; give at least one")
 	}
 	if len(parts) > MaxEntries {
-		return nil, refuse(TooLarge, "there are %d parts and the limit is %d; split the message", len(parts), MaxEntries)
+		return nil, Errorf(TooLarge, "there are %d parts and the limit is %d; split the message", len(parts), MaxEntries)
 	}
 	parts = slices.Clone(parts)
 	for i := range parts {
@@ -55,13 +52,13 @@ func (p *Part) check() (err error) {
 	case isFile && !isText && !isData:
 		kind, err = "file", p.checkFile()
 	default:
-		return refuse(InvalidArgument, "a part is exactly one of text, data, or a file with a name and content or a uri")
+		return Errorf(InvalidArgument, "a part is exactly one of text, data, or a file with a name and content or a uri")
 	}
 	if p.Type != "" && p.Type != kind {
-		return refuse(InvalidArgument, "its type is %.20q, but its fields are those of %s; fix the type, or leave it out", p.Type, kind)
+		return Errorf(InvalidArgument, "its type is %.20q, but its fields are those of %s; fix the type, or leave it out", p.Type, kind)
 	}
 	p.Type = kind
-	return firstError(err, checkOptionalName("media_type", p.MediaType))
+	return cmp.Or(err, checkOptionalName("media_type", p.MediaType))
 }
 
 // checkForeign is check for an imported part. Other systems let a file have no
@@ -70,34 +67,21 @@ func (p *Part) checkForeign() error {
 	if p.Type != "file" {
 		return p.check()
 	}
-	return firstError(p.checkFileSizes(), checkOptionalName("media_type", p.MediaType))
+	return cmp.Or(p.checkFileSizes(), checkOptionalName("media_type", p.MediaType))
 }
 
 func (p *Part) checkFile() error {
 	if (p.Content != nil) == (p.URI != "") {
-		return refuse(InvalidArgument, "a file has either content or a uri; give one of them")
+		return Errorf(InvalidArgument, "a file has either content or a uri; give one of them")
 	}
-	return firstError(checkName("name", p.Name), p.checkFileSizes())
+	return cmp.Or(checkName("name", p.Name), p.checkFileSizes())
 }
 
 func (p *Part) checkFileSizes() error {
 	if len(p.Content) > MaxPartBytes {
 		return overLimit("content", MaxPartBytes)
 	}
-	return firstError(checkOptionalName("name", p.Name), checkText("uri", p.URI, MaxTextBytes))
-}
-
-// canonical returns valid JSON in one spelling, for a request's digest.
-// Integers keep all their digits.
-func (p *preparation) canonical(raw json.RawMessage) json.RawMessage {
-	if p.identity == nil || raw == nil {
-		return raw
-	}
-	v := jsontext.Value(bytes.Clone(raw))
-	if v.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
-		return raw
-	}
-	return json.RawMessage(v)
+	return cmp.Or(checkOptionalName("name", p.Name), checkText("uri", p.URI, MaxTextBytes))
 }
 
 func (p *preparation) canonicalParts(parts []Part) []Part {

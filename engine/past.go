@@ -44,7 +44,7 @@ func (p *Point) UnmarshalText(text []byte) error {
 	} else if t, err := time.Parse(time.RFC3339, string(text)); err == nil {
 		*p = Point{Time: t.UTC()}
 	} else {
-		return refuse(InvalidArgument, "give a seq from 1, or a time such as 2026-12-25T10:00:00Z")
+		return Errorf(InvalidArgument, "give a seq from 1, or a time such as 2026-12-25T10:00:00Z")
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func lastBatchBy(ctx context.Context, log journal.Log, t time.Time) (uint64, err
 		to = before.Seq
 	}
 	if err == nil && found == 0 {
-		err = refuse(NotFound, "the journal has no record at or before %s; give a later time", Point{Time: t})
+		err = Errorf(NotFound, "the journal has no record at or before %s; give a later time", Point{Time: t})
 	}
 	return found, err
 }
@@ -103,7 +103,7 @@ func (e *Engine) Resolve(ctx context.Context, p Point) (uint64, error) {
 	if p.IsZero() {
 		err := e.refresh(ctx)
 		head := e.state.Position()
-		return head.Seq, wrap(firstError(err, e.log.Sync(head)))
+		return head.Seq, wrap(cmp.Or(err, e.log.Sync(head)))
 	}
 	seq, err := resolve(ctx, e.log, p)
 	return seq, wrap(err)
@@ -138,7 +138,7 @@ func (e *Engine) present() *Engine { return cmp.Or(e.origin, e) }
 
 func (e *Engine) checkPresent() error {
 	if e.origin != nil {
-		return refuse(InvalidArgument, "the past cannot be changed; use the Engine that At was called on")
+		return Errorf(InvalidArgument, "the past cannot be changed; use the Engine that At was called on")
 	}
 	return nil
 }

@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -19,7 +16,7 @@ const maxPruned = 10_000
 type Prune struct {
 	// OlderThan is how long ago a task must last have changed. It must be given,
 	// and may be zero.
-	OlderThan *Age `json:"older_than"`
+	OlderThan *Duration `json:"older_than"`
 }
 
 // Pruned tells what a Prune did.
@@ -29,35 +26,11 @@ type Pruned struct {
 	More bool `json:"more"`
 }
 
-// Age is a duration whose text form may also count days and weeks: "90m",
-// "36h", "30d", "2w".
-type Age time.Duration
-
-// MarshalText implements encoding.TextMarshaler.
-func (a Age) MarshalText() ([]byte, error) { return []byte(time.Duration(a).String()), nil }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (a *Age) UnmarshalText(text []byte) error {
-	d, err := time.ParseDuration(string(text))
-	for suffix, hours := range map[string]float64{"d": 24, "w": 7 * 24} {
-		if number, ok := strings.CutSuffix(string(text), suffix); ok {
-			if n, bad := strconv.ParseFloat(number, 64); bad == nil {
-				d, err = time.ParseDuration(fmt.Sprintf("%fh", n*hours))
-			}
-		}
-	}
-	if err != nil || d < 0 {
-		return refuse(InvalidArgument, "%.40q is not an age; give a number and a unit, such as 90m, 36h or 30d", text)
-	}
-	*a = Age(d)
-	return nil
-}
-
 type pruneStep struct{ age time.Duration }
 
 func (c Prune) prepare(p *preparation) (step, error) {
 	if c.OlderThan == nil || *c.OlderThan < 0 {
-		return nil, refuse(InvalidArgument, "older_than is missing or negative; give an age such as 30d, or 0s for every task that has ended")
+		return nil, Errorf(InvalidArgument, "older_than is missing or negative; give an age such as 30d, or 0s for every task that has ended")
 	}
 	return pruneStep{time.Duration(*c.OlderThan)}, identify(p, "task.prune", c)
 }

@@ -36,7 +36,7 @@ func Repair(ctx context.Context, dir string, opts Options, apply bool, progress 
 		return Repaired{}, err
 	}
 	if b := opts.backend(dir); b != nil {
-		return Repaired{}, refuse(InvalidArgument, "repair mends files, and %v is kept by a database. verify finds damage there; mend a snapshot with snapshot create --rebuild, and all else by restoring a backup", b)
+		return Repaired{}, Errorf(InvalidArgument, "repair mends files, and %v is kept by a database. verify finds damage there; mend a snapshot with snapshot create --rebuild, and all else by restoring a backup", b)
 	}
 	// Verify holds up no writer, so a sound journal is never locked for long.
 	report, err := Verify(ctx, dir, opts, progress)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/taskjournal/taskjournal/projection"
@@ -137,7 +138,7 @@ func (e *Engine) run(ctx context.Context, j *job) {
 	valid := false
 	for i := range j.items {
 		it := &j.items[i]
-		if it.invalid = firstError(e.checkPresent(), e.authorize(ctx, &it.request)); it.invalid != nil {
+		if it.invalid = cmp.Or(e.checkPresent(), e.authorize(ctx, &it.request)); it.invalid != nil {
 			continue
 		} else if it.request.Actor == "" {
 			it.request.Actor = e.opts.Actor

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	stdjson "encoding/json"
 	"errors"
@@ -56,7 +57,7 @@ func (c DefineArtifactType) prepare(p *preparation) (_ step, err error) {
 	w := p.write(projection.ArtifactTypeStreams+c.Type, projection.TypeArtifactDefined, c.ExpectRev)
 	w.data, err = json.Marshal(data)
 	c.Schema = p.canonical(data.Schema)
-	return w, firstError(err, identify(p, "artifact.define", c))
+	return w, cmp.Or(err, identify(p, "artifact.define", c))
 }
 
 // noLoader stands in for the library's own, which reads local files.
@@ -80,7 +81,7 @@ func compileSchema(text []byte) (*jsonschema.Schema, error) {
 		schema, err = compiler.Compile(url)
 	}
 	if err != nil {
-		return nil, refuse(InvalidArgument, "the schema is not valid: %.1000s", strings.Join(strings.Fields(err.Error()), " "))
+		return nil, Errorf(InvalidArgument, "the schema is not valid: %.1000s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return schema, nil
 }
@@ -130,7 +131,7 @@ func (e *Engine) validate(ctx context.Context, name string, content io.Reader) (
 	}
 	text, err := input.ReadAll(content, MaxCheckedBytes)
 	if errors.Is(err, input.ErrTooLong) {
-		err = refuse(TooLarge, "an artifact whose type has a schema is limited to %d MiB; shorten it, or use a type that has none", MaxCheckedBytes>>20)
+		err = Errorf(TooLarge, "an artifact whose type has a schema is limited to %d MiB; shorten it, or use a type that has none", MaxCheckedBytes>>20)
 	} else if err == nil {
 		err = checkAgainst(schema, name, text)
 	}
@@ -140,7 +141,7 @@ func (e *Engine) validate(ctx context.Context, name string, content io.Reader) (
 func checkAgainst(schema *jsonschema.Schema, name string, text []byte) error {
 	// Stricter than the library's decoder, so that what is checked is what any reader will see.
 	if _, err := checkJSON("an artifact of type "+name, text, MaxCheckedBytes); err != nil {
-		return refuse(InvalidArtifact, "%v. Nothing was stored", err)
+		return Errorf(InvalidArtifact, "%v. Nothing was stored", err)
 	}
 	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 	if err == nil {
@@ -152,7 +153,7 @@ func checkAgainst(schema *jsonschema.Schema, name string, text []byte) error {
 	}
 	found := strings.Join(violations(nil, failure), "; ")
 	found = mask(found, defaultPolicy.find(found), 0, len(found))
-	return refuse(InvalidArtifact, "the artifact does not fit the schema of %q: %s. Nothing was stored; fix it and submit it again", name, found)
+	return Errorf(InvalidArtifact, "the artifact does not fit the schema of %q: %s. Nothing was stored; fix it and submit it again", name, found)
 }
 
 // violations says where the content is wrong. It repeats keys, but no string value.

@@ -38,7 +38,7 @@ var settings = []struct {
 		Setting{Name: settingAdmission, Default: admissionMask, Meaning: "What to do with text that looks like a credential: mask, refuse or off"},
 		func(value string) error {
 			if !slices.Contains([]string{admissionMask, admissionRefuse, admissionOff}, value) {
-				return refuse(InvalidArgument, "%s is mask, refuse or off, not %.40q", settingAdmission, value)
+				return Errorf(InvalidArgument, "%s is mask, refuse or off, not %.40q", settingAdmission, value)
 			}
 			return nil
 		},
@@ -61,21 +61,21 @@ func parsePatterns(value string) ([]*regexp.Regexp, error) {
 	if rest, ok := strings.CutPrefix(strings.TrimSpace(value), "["); ok {
 		if rest = strings.TrimSpace(rest); rest == "]" || strings.HasPrefix(rest, `"`) {
 			if err := json.Unmarshal([]byte(value), &sources); err != nil {
-				return nil, refuse(InvalidArgument, "%s is not a JSON array of strings: %s; in JSON a backslash is doubled", settingPatterns, describeJSONError(err))
+				return nil, Errorf(InvalidArgument, "%s is not a JSON array of strings: %s; in JSON a backslash is doubled", settingPatterns, describeJSONError(err))
 			}
 		}
 	}
 	if len(sources) > MaxEntries {
-		return nil, refuse(TooLarge, "%s has %d patterns and the limit is %d", settingPatterns, len(sources), MaxEntries)
+		return nil, Errorf(TooLarge, "%s has %d patterns and the limit is %d", settingPatterns, len(sources), MaxEntries)
 	}
 	patterns := make([]*regexp.Regexp, len(sources))
 	for i, source := range sources {
 		var err error
 		if patterns[i], err = regexp.Compile(source); err != nil {
-			return nil, refuse(InvalidArgument, "%s: %v; the syntax is RE2", settingPatterns, err)
+			return nil, Errorf(InvalidArgument, "%s: %v; the syntax is RE2", settingPatterns, err)
 		}
 		if patterns[i].MatchString("") {
-			return nil, refuse(InvalidArgument, "%s: pattern %d matches empty text; make it match at least one character", settingPatterns, i+1)
+			return nil, Errorf(InvalidArgument, "%s: pattern %d matches empty text; make it match at least one character", settingPatterns, i+1)
 		}
 	}
 	return patterns, nil
@@ -99,7 +99,7 @@ func (c SetConfig) check() error {
 		}
 		names = append(names, s.Name)
 	}
-	return refuse(InvalidArgument, "there is no setting %.40q; the settings are %s", c.Name, strings.Join(names, ", "))
+	return Errorf(InvalidArgument, "there is no setting %.40q; the settings are %s", c.Name, strings.Join(names, ", "))
 }
 
 func (SetConfig) defines() bool { return true }
@@ -111,7 +111,7 @@ func (c SetConfig) prepare(p *preparation) (step, error) {
 	w := p.write(projection.SettingsStream, projection.TypeConfigSet, c.ExpectRev)
 	var err error
 	w.data, err = json.Marshal(projection.ConfigSet{Name: c.Name, Value: c.Value})
-	return w, firstError(err, identify(p, "config.set", c))
+	return w, cmp.Or(err, identify(p, "config.set", c))
 }
 
 // Settings returns every setting with its current value.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -24,7 +25,7 @@ type Append struct {
 }
 
 func directMutation(what string) error {
-	return refuse(DirectMutation, "%s would change the journal's own state past its rules; use the command for that change, such as task.move, or a stream of your own", what)
+	return Errorf(DirectMutation, "%s would change the journal's own state past its rules; use the command for that change, such as task.move, or a stream of your own", what)
 }
 
 func (c Append) prepare(p *preparation) (step, error) {
@@ -34,7 +35,7 @@ func (c Append) prepare(p *preparation) (step, error) {
 	}
 	data, dataErr := checkObject("data", c.Data)
 	body, bodyErr := checkObject("body", c.Body)
-	if err := firstError(checkName("stream", c.Stream), checkName("type", c.Type), dataErr, bodyErr); err != nil {
+	if err := cmp.Or(checkName("stream", c.Stream), checkName("type", c.Type), dataErr, bodyErr); err != nil {
 		return nil, err
 	}
 	if string(data) == "{}" {
@@ -51,20 +52,12 @@ func (c Append) prepare(p *preparation) (step, error) {
 // Stream returns the revision, seq and time of a stream's last record, or zeros
 // if it has none.
 func (e *Engine) Stream(ctx context.Context, name string) (projection.StreamHead, error) {
-	if err := e.refresh(ctx); err != nil {
-		return projection.StreamHead{}, wrap(err)
-	}
-	head, err := e.state.Stream(ctx, name)
-	return head, wrap(err)
+	return ask(ctx, e, func() (projection.StreamHead, error) { return e.state.Stream(ctx, name) })
 }
 
 // Get returns a key's value in one of Options.Projections, or nil.
 func (e *Engine) Get(ctx context.Context, projection, key string) ([]byte, error) {
-	if err := e.refresh(ctx); err != nil {
-		return nil, wrap(err)
-	}
-	value, err := e.state.Get(ctx, projection, key)
-	return value, wrap(err)
+	return ask(ctx, e, func() ([]byte, error) { return e.state.Get(ctx, projection, key) })
 }
 
 // Range calls visit, in order, for the keys with a prefix in one of

@@ -35,11 +35,11 @@ func (s Subject) stream() (string, error) {
 		return projection.MissionStreams + name, nil
 	case s.Stream:
 		if name == journal.Stream {
-			return "", refuse(InvalidArgument, "the journal's own records are not linked to each other; name them by their seqs")
+			return "", Errorf(InvalidArgument, "the journal's own records are not linked to each other; name them by their seqs")
 		}
 		return name, nil
 	}
-	return "", refuse(InvalidArgument, "name exactly one of a task, a mission and a stream")
+	return "", Errorf(InvalidArgument, "name exactly one of a task, a mission and a stream")
 }
 
 // RecordQuery asks for the records of one subject.
@@ -72,9 +72,9 @@ func (e *Engine) Records(ctx context.Context, q RecordQuery) ([]journal.Record, 
 		err = g.add(ctx, stream)
 	}
 	if err == nil && len(g.records) == 0 && q.AfterRev > 0 {
-		err = refuse(NotFound, "the stream %q has no record after rev %d; give an earlier one", stream, q.AfterRev)
+		err = Errorf(NotFound, "the stream %q has no record after rev %d; give an earlier one", stream, q.AfterRev)
 	} else if err == nil && len(g.records) == 0 {
-		err = refuse(NotFound, "there is no record in the stream %q; check the name against task list, mission list or log", stream)
+		err = Errorf(NotFound, "there is no record in the stream %q; check the name against task list, mission list or log", stream)
 	}
 	if err == nil {
 		err = g.addOwn(ctx)
@@ -195,7 +195,7 @@ func (e *Engine) record(ctx context.Context, seq uint64) (journal.Record, error)
 	}
 	by, err := e.erasedAt(ctx, seq)
 	if err == nil && by == 0 {
-		err = refuse(Corrupt, "seq %d has lost its body, with no %s record to say why; run verify", seq, journal.TypeErased)
+		err = Errorf(Corrupt, "seq %d has lost its body, with no %s record to say why; run verify", seq, journal.TypeErased)
 	}
 	return r, err
 }

@@ -2,179 +2,14 @@ package engine
 
 import (
 	"cmp"
-	"encoding/binary"
 	stdjson "encoding/json"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/google/uuid"
 
 	"github.com/taskjournal/taskjournal/projection"
 	"github.com/taskjournal/taskjournal/statemachine"
 )
-
-const (
-	maxAttempts = 1 << 20
-	maxNeeds    = 10_000
-)
-
-// CreateTask starts a task.
-type CreateTask struct {
-	ID          string            `json:"id,omitzero"` // default: a new UUID
-	To          string            `json:"to"`          // the agent who is to do it
-	From        string            `json:"from,omitzero"`
-	Description string            `json:"description"`
-	Machine     string            `json:"machine,omitzero"`  // default: "task"
-	State       string            `json:"state,omitzero"`    // default: the machine's first initial state
-	Priority    *int              `json:"priority,omitzero"` // 0 is the highest; default: 2
-	Metadata    map[string]string `json:"metadata,omitempty"`
-	ExpectRev   *uint64           `json:"expect_rev,omitzero"`
-	// Extra, here and in MoveTask, AddMessage and AttachArtifact, is a JSON object of up
-	// to 1 MiB, for what another protocol says and a task has no field for. It is screened
-	// like any text and stored as the record's body.extra, which the engine never reads.
-	Extra stdjson.RawMessage `json:"extra,omitzero"`
-
-	// The rest are terms for the inbox, and so only for the machine "task".
-
-	// Attempts is how many may fail or expire. With the default of 1, nothing is spawned twice.
-	Attempts int `json:"attempts,omitzero"`
-	// Backoff is the wait after the first failure, 1s by default. It doubles with each further one, up to an hour.
-	Backoff *Age `json:"backoff,omitzero"`
-	// Needs are existing tasks that must complete first. One that has been retried stands for its retry.
-	Needs []string `json:"needs,omitempty"`
-	// Require are artifact types that the run which completes the task must have receipts for.
-	Require []string `json:"require,omitempty"`
-}
-
-func (c *CreateTask) hasTerms() bool {
-	return c.Attempts > 1 || c.Backoff != nil || len(c.Needs) > 0 || len(c.Require) > 0
-}
-
-func checkAttempts(n int) error {
-	if n < 0 || n > maxAttempts {
-		return refuse(InvalidArgument, "attempts is %d; give 1 to %d", n, maxAttempts)
-	}
-	return nil
-}
-
-func (c *CreateTask) checkTerms() error {
-	switch {
-	case !c.hasTerms():
-		return checkAttempts(c.Attempts)
-	case c.Machine != "" && c.Machine != statemachine.Task().Name():
-		return refuse(InvalidArgument, "attempts, backoff, needs and require are for the inbox, which takes only the machine task; leave them or the machine out")
-	case c.Backoff != nil && (*c.Backoff < 0 || time.Duration(*c.Backoff) > maxLease):
-		return refuse(InvalidArgument, "backoff is %v; give 0s to 7d", time.Duration(*c.Backoff))
-	case len(c.Needs) > maxNeeds || len(c.Require) > MaxEntries:
-		return refuse(TooLarge, "a task needs at most %d tasks, and requires at most %d types; gather some under a task of their own", maxNeeds, MaxEntries)
-	case c.ID != "" && slices.Contains(c.Needs, c.ID):
-		return refuse(DependencyCycle, "task %q cannot need itself; leave it out of needs", c.ID)
-	}
-	err := checkAttempts(c.Attempts)
-	for _, name := range slices.Concat(c.Needs, c.Require) {
-		err = firstError(err, checkName("a name in needs or require", name))
-	}
-	return err
-}
-
-// set returns names sorted and once each, in memory of its own.
-func set(names []string) []string {
-	if len(names) == 0 {
-		return nil
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
-}
-
-// taskBody is the body of task.created.
-type taskBody struct {
-	Description string            `json:"description"`
-	Metadata    map[string]string `json:"metadata,omitempty"`
-}
-
-func checkPriority(priority *int) error {
-	if priority != nil && (*priority < 0 || *priority > MaxPriority) {
-		return refuse(InvalidArgument, "priority is %d; give a number from 0, the highest, to %d", *priority, MaxPriority)
-	}
-	return nil
-}
-
-func (c CreateTask) check() error {
-	if strings.TrimSpace(c.Description) == "" {
-		return refuse(InvalidArgument, "description is empty; say what the task is")
-	}
-	return firstError(checkPriority(c.Priority),
-		checkOptionalName("id", c.ID), checkName("to", c.To), checkOptionalName("from", c.From),
-		checkOptionalName("machine", c.Machine), checkOptionalName("state", c.State),
-		checkText("description", c.Description, MaxTextBytes), checkMetadata(c.Metadata), c.checkTerms())
-}
-
-func (c CreateTask) prepare(p *preparation) (step, error) {
-	if err := c.check(); err != nil {
-		return nil, err
-	}
-	c.Machine = cmp.Or(c.Machine, statemachine.Task().Name())
-	if c.From == p.actor {
-		c.From = ""
-	}
-	if c.Priority != nil && *c.Priority == projection.DefaultPriority {
-		c.Priority = nil
-	}
-	if c.Needs, c.Require = set(c.Needs), set(c.Require); c.Attempts == 1 {
-		c.Attempts = 0
-	}
-	extra, err := p.extra(&c.Extra)
-	if err != nil {
-		return nil, err
-	}
-	state := c.State
-	c.State = statemachine.Fold(state)
-	err = identify(p, "task.create", c)
-	if err == nil && c.ID == "" {
-		c.ID, err = p.engine.newID()
-	}
-	if err != nil {
-		return nil, err
-	}
-	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskCreated, c.ExpectRev)
-	w.decide, w.state = decideCreation, state
-	w.created = plainCreation{Machine: c.Machine, From: c.From, To: c.To}
-	if c.Priority != nil || c.hasTerms() || state != "" {
-		w.terms = new(c)
-	}
-	if description := p.text("description", c.Description); len(c.Metadata) == 0 {
-		w.body = p.quoted(`{"description":`, description, `}`)
-	} else {
-		w.body, err = json.Marshal(&taskBody{description, p.metadata(c.Metadata)}, deterministic)
-	}
-	w.body = withExtra(w.body, extra)
-	return w, err
-}
-
-func decideCreation(w *write, b *batch) (_ []byte, err error) {
-	c := w.terms
-	if c == nil {
-		return b.creations.encode(w.created)
-	}
-	data := projection.TaskCreated{Machine: c.Machine, From: c.From, To: c.To, Priority: c.Priority, Attempts: c.Attempts, Require: c.Require}
-	if c.Backoff != nil {
-		data.BackoffMS = new(time.Duration(*c.Backoff).Milliseconds())
-	}
-	if data.Needs, err = b.followRetries(c.Needs); err != nil {
-		return nil, fmt.Errorf("needs: %w", err)
-	}
-	if w.state != "" {
-		m, err := b.tx.Machine(data.Machine)
-		if err != nil {
-			return nil, err
-		}
-		data.State = spell(m, w.state)
-	}
-	return json.Marshal(&data)
-}
 
 // spell returns a state as its machine spells it. The rules refuse an unknown one.
 func spell(m *statemachine.Machine, name string) string {
@@ -182,17 +17,6 @@ func spell(m *statemachine.Machine, name string) string {
 		return state
 	}
 	return name
-}
-
-// newID returns a version 7 UUID from the Engine's own clock and randomness.
-func (e *Engine) newID() (string, error) {
-	var id uuid.UUID
-	binary.BigEndian.PutUint64(id[:], uint64(e.opts.Clock().UnixMilli())<<16)
-	if _, err := io.ReadFull(e.opts.Rand, id[6:]); err != nil {
-		return "", err
-	}
-	id[6], id[8] = id[6]&0x0f|0x70, id[8]&0x3f|0x80
-	return id.String(), nil
 }
 
 // MoveTask takes one edge of a task's machine.
@@ -210,7 +34,7 @@ type MoveTask struct {
 
 func (c MoveTask) prepare(p *preparation) (step, error) {
 	extra, err := p.extra(&c.Extra)
-	err = firstError(checkName("id", c.ID), checkName("state", c.State), checkOptionalName("run", c.Run), checkText("reason", c.Reason, MaxTextBytes), err)
+	err = cmp.Or(checkName("id", c.ID), checkName("state", c.State), checkOptionalName("run", c.Run), checkText("reason", c.Reason, MaxTextBytes), err)
 	if err != nil {
 		return nil, err
 	}
@@ -237,7 +61,7 @@ func decideMove(w *write, b *batch) ([]byte, error) {
 	}
 	e, err := b.grant.edge(m, t.State, to)
 	if g := b.grant; err == nil && e.Role == RoleRunner && !g.Has() && t.To != cmp.Or(g.Agent, b.item.request.Actor) {
-		err = refuse(WrongRole, "that edge is a runner's, and the task is in another's inbox; leave it to a runner of %q", t.To)
+		err = Errorf(WrongRole, "that edge is a runner's, and the task is in another's inbox; leave it to a runner of %q", t.To)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("task %q: %w", t.ID, err)
@@ -266,7 +90,7 @@ type partsBody struct {
 func (c AddMessage) prepare(p *preparation) (step, error) {
 	c.Role = cmp.Or(c.Role, p.actor)
 	extra, err := p.extra(&c.Extra)
-	if err = firstError(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes), checkMetadata(c.Metadata), err); err != nil {
+	if err = cmp.Or(checkName("id", c.ID), checkName("role", c.Role), checkText("text", c.Text, MaxPartBytes), checkMetadata(c.Metadata), err); err != nil {
 		return nil, err
 	}
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskMessage, c.ExpectRev)
@@ -285,7 +109,7 @@ func (c AddMessage) prepare(p *preparation) (step, error) {
 	c.Parts = p.canonicalParts(parts)
 	w.body, err = json.Marshal(&partsBody{Parts: p.parts(parts), Metadata: p.metadata(c.Metadata)}, deterministic)
 	w.body = withExtra(w.body, extra)
-	return w, firstError(err, identify(p, "task.message", c))
+	return w, cmp.Or(err, identify(p, "task.message", c))
 }
 
 // AttachArtifact adds a named result to a task, as parts inside its record.
@@ -301,12 +125,12 @@ type AttachArtifact struct {
 func (c AttachArtifact) prepare(p *preparation) (step, error) {
 	parts, err := checkParts(c.Parts)
 	extra, extraErr := p.extra(&c.Extra)
-	if err = firstError(checkName("id", c.ID), checkName("name", c.Name), err, checkMetadata(c.Metadata), extraErr); err != nil {
+	if err = cmp.Or(checkName("id", c.ID), checkName("name", c.Name), err, checkMetadata(c.Metadata), extraErr); err != nil {
 		return nil, err
 	}
 	c.Parts = p.canonicalParts(parts)
 	w := p.write(projection.TaskStreams+c.ID, projection.TypeTaskAttached, c.ExpectRev)
 	w.body, err = json.Marshal(&partsBody{p.text("name", c.Name), p.parts(parts), p.metadata(c.Metadata)}, deterministic)
 	w.body = withExtra(w.body, extra)
-	return w, firstError(err, identify(p, "task.attach", c))
+	return w, cmp.Or(err, identify(p, "task.attach", c))
 }

@@ -38,7 +38,7 @@ func (e *Engine) storeTrace(ctx context.Context, lines []TraceLine) (projection.
 	size := 0
 	for _, line := range lines {
 		if size += len(line.Text); size > MaxTraceBytes || len(lines) > MaxTraceLines {
-			return projection.Blob{}, refuse(TooLarge, "the trace is over the limit of %d MiB or %d lines; keep its start and its end, or submit it as an artifact", MaxTraceBytes>>20, MaxTraceLines)
+			return projection.Blob{}, Errorf(TooLarge, "the trace is over the limit of %d MiB or %d lines; keep its start and its end, or submit it as an artifact", MaxTraceBytes>>20, MaxTraceLines)
 		} else if !utf8.ValidString(line.Text) {
 			return projection.Blob{}, notUTF8("the trace")
 		} else if err := checkOptionalName("a trace's stream", line.Stream); err != nil {
@@ -54,7 +54,7 @@ func (e *Engine) storeTrace(ctx context.Context, lines []TraceLine) (projection.
 	for _, line := range policy.maskTrace(lines) {
 		line.Time = line.Time.UTC()
 		if err := json.MarshalEncode(out, &line); err != nil {
-			return projection.Blob{}, refuse(InvalidArgument, "a time in the trace is not in the years 0 to 9999")
+			return projection.Blob{}, Errorf(InvalidArgument, "a time in the trace is not in the years 0 to 9999")
 		}
 	}
 	return e.putBlob(ctx, &text)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -77,7 +78,7 @@ func (r *Report) check(ctx context.Context, store *journal.Store, opts projectio
 			progress(record.Seq, max(head.Seq, record.Seq))
 		}
 	})
-	if err = firstError(err, blobs.finish()); err != nil {
+	if err = cmp.Or(err, blobs.finish()); err != nil {
 		return err
 	}
 	r.Records, r.Head, r.Snapshots = verdict.Head.Seq, verdict.Head, verdict.Snapshots

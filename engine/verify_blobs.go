@@ -5,7 +5,6 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -65,11 +64,7 @@ func (a *blobAudit) checkBlob(r *journal.Record, b projection.Blob) {
 	if b.IsZero() || seen && missing == nil {
 		return
 	} else if !seen {
-		content, err := blob.Open(a.ctx, a.store.Blobs, b.Digest, b.Size)
-		if err == nil {
-			_, err = io.Copy(io.Discard, content)
-			_ = content.Close()
-		}
+		err := blob.Check(blob.Open(a.ctx, a.store.Blobs, b.Digest, b.Size))
 		if damage, ok := errors.AsType[*blob.DamageError](err); ok && damage.Missing {
 			missing = &Problem{Code: Corrupt, File: damage.File, Message: damage.Error()}
 		} else if err != nil {

@@ -96,7 +96,7 @@ func filled(t *testing.T, n int) *fixture {
 func TestADamagedSnapshotIsReportedPassedOverAndReplaced(t *testing.T) {
 	for name, use := range map[string]func(*fixture){
 		"query":    func(f *fixture) { f.task(engine.TaskQuery{ID: "t1"}) },
-		"listing":  func(f *fixture) { f.list(engine.ListQuery{}) },
+		"listing":  func(f *fixture) { f.list(engine.TaskListQuery{}) },
 		"snapshot": func(f *fixture) { check(t, f.Snapshot(t.Context(), false)) },
 		"command":  func(f *fixture) { f.do(move("t1", "working")) },
 	} {
@@ -108,7 +108,7 @@ func TestADamagedSnapshotIsReportedPassedOverAndReplaced(t *testing.T) {
 			t.Errorf("%s: verify passes", name)
 		}
 		f = f.open(f.opts)
-		if use(f); !strings.Contains(f.warnings, "is damaged") || len(strings.Fields(f.list(engine.ListQuery{}))) != 40 {
+		if use(f); !strings.Contains(f.warnings, "is damaged") || len(strings.Fields(f.list(engine.TaskListQuery{}))) != 40 {
 			t.Errorf("%s: warnings %q", name, f.warnings)
 		}
 		f.do(create("more"))

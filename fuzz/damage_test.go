@@ -40,7 +40,7 @@ func TestEveryChangedByteIsHarmlessOrNamed(t *testing.T) {
 			return "", err
 		}
 		defer e.Close()
-		page, err := e.Tasks(t.Context(), engine.ListQuery{})
+		page, err := e.Tasks(t.Context(), engine.TaskListQuery{})
 		if err != nil {
 			return "", err
 		}

@@ -59,7 +59,7 @@ func (m *inboxMachine) some(t *rapid.T, fits func(*queued) bool) *queued {
 func (m *inboxMachine) Create(t *rapid.T) {
 	for range rapid.IntRange(1, 4).Draw(t, "count") {
 		q := &queued{id: fmt.Sprint("t", len(m.tasks)), agent: oneOf(t, "agent", "a", "b"), state: "created", priority: 300 * rapid.IntRange(0, 2).Draw(t, "priority"), left: 2}
-		c := engine.CreateTask{ID: q.id, To: q.agent, Description: "d", Priority: &q.priority, Attempts: 2, Backoff: new(engine.Age(5 * time.Second))}
+		c := engine.CreateTask{ID: q.id, To: q.agent, Description: "d", Priority: &q.priority, Attempts: 2, Backoff: new(engine.Duration(5 * time.Second))}
 		for range min(len(m.tasks), rapid.IntRange(0, 2).Draw(t, "needs")) {
 			if need := m.tasks[len(m.tasks)-1-rapid.IntRange(0, len(m.tasks)-1).Draw(t, "need")]; !need.retried {
 				q.needs, c.Needs = append(q.needs, need), append(c.Needs, need.id)
@@ -84,7 +84,7 @@ func (m *inboxMachine) Claim(t *rapid.T) {
 			q.fail()
 		}
 	}
-	req := engine.Request{Command: engine.ClaimTask{Agent: agent, Lease: engine.Age(modelLease)}}
+	req := engine.Request{Command: engine.ClaimTask{Agent: agent, Lease: engine.Duration(modelLease)}}
 	for _, got := range m.base.pick(t).DoEach(context.Background(), []engine.Request{req, req}) {
 		ready := m.inbox(agent)
 		if len(ready) == 0 && got.Err != nil && engine.AsError(got.Err).Code == engine.NothingToClaim {
@@ -152,10 +152,10 @@ func (m *inboxMachine) Reopen(t *rapid.T) { m.base.Reopen(t) }
 
 func (m *inboxMachine) Check(t *rapid.T) {
 	agent := oneOf(t, "agent", "a", "b")
-	list, _, err := m.base.pick(t).Inbox(context.Background(), engine.InboxQuery{Agent: agent, Limit: 1000})
+	page, err := m.base.pick(t).Inbox(context.Background(), engine.InboxQuery{Agent: agent, Limit: 1000})
 	must(t, err)
 	var got, want []string
-	for _, why := range list {
+	for _, why := range page.Tasks {
 		if why.Standing == "ready" {
 			got = append(got, why.Task.ID)
 		}

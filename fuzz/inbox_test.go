@@ -43,7 +43,7 @@ func (s *scenario) work(e *engine.Engine) error {
 		f.claims++
 		key = fmt.Sprint("claim", f.claims)
 	}
-	reply, err := e.Do(ctx, engine.Request{Key: key, Command: engine.ClaimTask{Agent: "agent", Lease: engine.Age(3 * time.Second)}})
+	reply, err := e.Do(ctx, engine.Request{Key: key, Command: engine.ClaimTask{Agent: "agent", Lease: engine.Duration(3 * time.Second)}})
 	if errors.Is(err, engine.NothingToClaim) {
 		return nil
 	} else if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
+	"github.com/taskjournal/taskjournal/statemachine"
 )
 
 // campaign is what those who drive a scenario's missions have been told.
@@ -35,7 +36,7 @@ func (s *scenario) drive(e *engine.Engine) error {
 		req := engine.Request{Actor: fmt.Sprint("actor", s.now.Unix())}
 		if len(page.Missions) < 2 {
 			s.campaign.opened++
-			req.Command = engine.OpenMission{ID: fmt.Sprint("m", s.campaign.opened), Target: "repo", Packet: []byte(`"p"`), Dispatch: "runner", StartWithin: engine.Age(9 * time.Second)}
+			req.Command = engine.OpenMission{ID: fmt.Sprint("m", s.campaign.opened), Target: "repo", Packet: []byte(`"p"`), Dispatch: "runner", StartWithin: engine.Duration(9 * time.Second)}
 		} else if req.Command, err = s.nextStep(e, page.Missions[s.random.IntN(2)]); err != nil {
 			return unlessOvertaken(err)
 		}
@@ -77,7 +78,7 @@ func (s *scenario) nextStep(e *engine.Engine, m engine.Mission) (engine.Command,
 	t, err := e.State(ctx, m.Dispatch.Task)
 	switch w := t.Terms(); {
 	case !w.Held || chance < 4: // A holder that is passed over may die.
-		return engine.ClaimTask{Agent: "runner", Lease: engine.Age(7 * time.Second)}, err
+		return engine.ClaimTask{Agent: "runner", Lease: engine.Duration(7 * time.Second)}, err
 	case chance == 4:
 		return engine.ReleaseClaim{Claim: w.Claim}, err
 	case m.State == "dispatching" && chance < 14:
@@ -156,7 +157,7 @@ func (s *scenario) judgeMissions(e *engine.Engine) error {
 	}
 	missions, err := s.checkMissions(e)
 	for _, m := range missions {
-		if s.campaign.outcomes[string(m.Step)]++; m.Dispatched() {
+		if s.campaign.outcomes[string(m.Step)]++; m.State == statemachine.Dispatching || m.State == statemachine.Executing {
 			if t, err := e.State(context.Background(), m.Dispatch.Task); err != nil || t.Standing(s.now) != projection.Ready {
 				return fmt.Errorf("mission %s is stranded, with the task %+v: %w", m.ID, t, err)
 			}

@@ -158,7 +158,7 @@ func (m *machine) do(t *rapid.T, command engine.Command) {
 }
 
 func (m *machine) Command(t *rapid.T) { m.do(t, m.command(t)) }
-func (m *machine) Prune(t *rapid.T)   { m.do(t, engine.Prune{OlderThan: new(engine.Age(0))}) }
+func (m *machine) Prune(t *rapid.T)   { m.do(t, engine.Prune{OlderThan: new(engine.Duration(0))}) }
 
 func (m *machine) Create(t *rapid.T) {
 	id := fmt.Sprint("t", len(m.now.order))
@@ -230,7 +230,7 @@ func (m *machine) Check(t *rapid.T) {
 
 // compare checks one listing, on all its pages, and one task.
 func (w world) compare(t *rapid.T, e *engine.Engine, at engine.Point) {
-	q := engine.ListQuery{
+	q := engine.TaskListQuery{
 		State: oneOf(t, "state", "", "working", "failed"), Agent: oneOf(t, "agent", "", "a", "c"),
 		Pending: oneOf(t, "pending", "", "", "yes") != "", Pruned: oneOf(t, "pruned", "", "", "yes") != "", Limit: 4,
 	}

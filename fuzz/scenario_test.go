@@ -259,7 +259,7 @@ func (s *scenario) write(e *engine.Engine, requests []engine.Request) (failure e
 // read requires that a query sees all that was acknowledged, and no half batch.
 func (s *scenario) read(e *engine.Engine) error {
 	ctx, acked := context.Background(), maps.Clone(s.acked)
-	page, err := e.Tasks(ctx, engine.ListQuery{Limit: 1000})
+	page, err := e.Tasks(ctx, engine.TaskListQuery{Limit: 1000})
 	if err != nil {
 		return err
 	}

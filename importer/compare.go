@@ -119,7 +119,7 @@ func compare(ctx context.Context, e *engine.Engine, source io.Reader, how Readin
 		return err
 	}
 	// In the order of the log, so that neighbours share their reads.
-	for q := (engine.ListQuery{Limit: 1000}); ; {
+	for q := (engine.TaskListQuery{Limit: 1000}); ; {
 		page, err := e.Tasks(ctx, q)
 		if err != nil {
 			return err
@@ -163,5 +163,5 @@ func (a *account) differs(t *engine.Task, masked bool) (aspect string) {
 }
 
 func differs(id, aspect string) error {
-	return refuse(engine.Inconsistent, "task %q of the new journal differs from the source in %s, so the journal was not published. The source is untouched; please report this", id, aspect)
+	return engine.Errorf(engine.Inconsistent, "task %q of the new journal differs from the source in %s, so the journal was not published. The source is untouched; please report this", id, aspect)
 }

@@ -66,7 +66,7 @@ func convert(r io.Reader, opts Options, out receiver) (Format, error) {
 		err = out.receive([]*event{ev}, false)
 	}
 	if err == nil && c.tooLong != 0 {
-		err = refuse(engine.TooLarge, "line %d is over the limit of %d MiB for a source record, so only its start was kept, in a finding. The other lines are imported; shorten it and import again",
+		err = engine.Errorf(engine.TooLarge, "line %d is over the limit of %d MiB for a source record, so only its start was kept, in a finding. The other lines are imported; shorten it and import again",
 			c.tooLong, maxRecordBytes>>20)
 	}
 	return f.name, err

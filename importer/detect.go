@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/taskjournal/taskjournal/engine"
 )
 
 // format is how a Format is known and read.
@@ -55,7 +57,7 @@ func (c *conversion) detect() (format, error) {
 	switch {
 	case objects == 0 && !c.isStore && len(c.sample) > 0:
 		first := c.sample[0]
-		return format{}, refuse(first.code(), "no line is a JSON object (line %d: %s). Nothing was imported; give JSONL, a JSON array or a task store", first.line, first.flaw.Detail)
+		return format{}, engine.Errorf(first.code(), "no line is a JSON object (line %d: %s). Nothing was imported; give JSONL, a JSON array or a task store", first.line, first.flaw.Detail)
 	case c.Format == "" && len(marked) == 0:
 		c.Format = Events
 	// Other kinds of line share m1nd's file, so a single letter tells it.

@@ -136,10 +136,6 @@ func (r *Reading) check(ctx context.Context, j Journal) error {
 	return r.checkMap(ctx, j)
 }
 
-func refuse(code engine.Code, format string, args ...any) error {
-	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
 func invalid(format string, args ...any) error {
-	return refuse(engine.InvalidArgument, format, args...)
+	return engine.Errorf(engine.InvalidArgument, format, args...)
 }

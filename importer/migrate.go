@@ -77,7 +77,7 @@ func (s *site) findEarlier(ctx context.Context, want *Receipt) (r Receipt, done 
 		return r, false, err
 	}
 	conflict := func(format string, args ...any) (Receipt, bool, error) {
-		return Receipt{}, false, refuse(engine.MigrationConflict, format+". Nothing was changed; choose another DEST, or move that away", args...)
+		return Receipt{}, false, engine.Errorf(engine.MigrationConflict, format+". Nothing was changed; choose another DEST, or move that away", args...)
 	}
 	switch r, err = s.readReceipt(); {
 	case errors.Is(err, fs.ErrNotExist) && hasDest:
@@ -137,7 +137,7 @@ func (m *Migration) build(ctx context.Context, s *site, r *Receipt) error {
 	if err != nil {
 		return err
 	} else if !report.OK {
-		return refuse(report.Problems[0].Code, "the new journal fails verification, and was not published: %s", report.Problems[0].Message)
+		return engine.Errorf(report.Problems[0].Code, "the new journal fails verification, and was not published: %s", report.Problems[0].Message)
 	}
 	r.Head = report.Head
 	r.FilesSHA256, err = s.digestJournal(s.staging)
@@ -161,9 +161,9 @@ func (m *Migration) fill(ctx context.Context, s *site, e *engine.Engine, r *Rece
 		return err
 	})
 	if errors.Is(err, engine.TooLarge) && len(r.Findings) > 0 {
-		return nil, refuse(engine.TooLarge, "a record of %s is over the limit of %d MiB, and would be lost. Nothing was created; shorten it", r.Source, maxRecordBytes>>20)
+		return nil, engine.Errorf(engine.TooLarge, "a record of %s is over the limit of %d MiB, and would be lost. Nothing was created; shorten it", r.Source, maxRecordBytes>>20)
 	} else if err == nil && len(r.Findings) > 0 && !m.AcceptFindings {
-		return nil, refuse(engine.SourceFlawed, "%s has %d finding(s), starting with %v. Nothing was created; mend the source or give --accept-findings. import --dry-run lists all that are not masked text",
+		return nil, engine.Errorf(engine.SourceFlawed, "%s has %d finding(s), starting with %v. Nothing was created; mend the source or give --accept-findings. import --dry-run lists all that are not masked text",
 			r.Source, len(r.Findings), r.Findings[0])
 	}
 	return altered, err
@@ -175,7 +175,7 @@ func (m *Migration) reread(s *site, r *Receipt, stage string, read func(io.Reade
 		return read(&input.Meter{Reader: text, Total: uint64(size), Report: m.report(stage)})
 	})
 	if sum != (journal.Hash{}) && sum != r.SourceSHA256 {
-		return refuse(engine.MigrationConflict, "%s changed while it was read. Nothing was created; stop what writes to it, and migrate again", m.Source)
+		return engine.Errorf(engine.MigrationConflict, "%s changed while it was read. Nothing was created; stop what writes to it, and migrate again", m.Source)
 	}
 	return err
 }
@@ -215,7 +215,7 @@ func (s *site) publish(r *Receipt, again bool) error {
 			return err
 		}
 		if taken && (name == s.dest || !again) {
-			return refuse(engine.MigrationConflict, "%s appeared during the migration, and was left alone; choose another DEST, or move that away", name)
+			return engine.Errorf(engine.MigrationConflict, "%s appeared during the migration, and was left alone; choose another DEST, or move that away", name)
 		}
 	}
 	r.Checksum = r.checksum()

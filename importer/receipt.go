@@ -72,7 +72,7 @@ func (r Reading) same(other Reading, detected Format) bool {
 }
 
 func refuseRollback(format string, args ...any) error {
-	return refuse(engine.RollbackRefused, format, args...)
+	return engine.Errorf(engine.RollbackRefused, format, args...)
 }
 
 // readReceipt accepts only what a migration to this very place has written.

@@ -36,7 +36,7 @@ func Rollback(ctx context.Context, receipt string, opts engine.Options) (Receipt
 	r, err := s.readReceipt()
 	if errors.Is(err, fs.ErrNotExist) {
 		// A migration may have died before it had one.
-		return r, cmp.Or(s.clear(false), refuse(engine.NotFound, "there is no receipt %s; check the path. A rollback that has finished leaves none", s.receipt))
+		return r, cmp.Or[error](s.clear(false), engine.Errorf(engine.NotFound, "there is no receipt %s; check the path. A rollback that has finished leaves none", s.receipt))
 	} else if err != nil {
 		return r, err
 	}

@@ -93,7 +93,7 @@ func (s *site) lock(ctx context.Context) (unlock func(), err error) {
 		case err == nil:
 			release()
 		case errors.Is(err, vfs.ErrBusy):
-			return nil, refuse(engine.LockTimeout, "another migration or rollback of %s is still at work after %v; let it finish, and try again", s.dest, wait)
+			return nil, engine.Errorf(engine.LockTimeout, "another migration or rollback of %s is still at work after %v; let it finish, and try again", s.dest, wait)
 		case !errors.Is(err, fs.ErrNotExist):
 			return nil, err
 		}

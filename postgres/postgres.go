@@ -60,7 +60,7 @@ type backend struct {
 }
 
 func invalid(format string, args ...any) error {
-	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+	return engine.Errorf(engine.InvalidArgument, format, args...)
 }
 
 // parse never quotes the URL. In one that is malformed, any part may be the password.

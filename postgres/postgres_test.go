@@ -180,12 +180,12 @@ func TestLeasesGoByTheDatabasesClock(t *testing.T) {
 	late, early := host(t), host(t)
 	late.Clock, early.Clock = func() time.Time { return time.Now().Add(-time.Hour) }, func() time.Time { return time.Now().Add(time.Hour) }
 	holder, other := open(t, url, late), open(t, url, early)
-	do(t, holder, create("t"), engine.ClaimTask{Agent: "bot", Lease: engine.Age(10 * time.Minute)})
+	do(t, holder, create("t"), engine.ClaimTask{Agent: "bot", Lease: engine.Duration(10 * time.Minute)})
 	why, err := other.Why(t.Context(), "t")
 	if must(t, err); *do(t, other, engine.Expire{}).Expired != 0 || strings.Contains(why.Reason, "lapsed") {
 		t.Errorf("a host whose clock is ahead finds that %s", why.Reason)
 	}
-	do(t, other, engine.CreateTask{ID: "u", To: "bot", Description: "d", Attempts: 2}, engine.ClaimTask{Agent: "bot", Lease: engine.Age(20 * time.Millisecond)})
+	do(t, other, engine.CreateTask{ID: "u", To: "bot", Description: "d", Attempts: 2}, engine.ClaimTask{Agent: "bot", Lease: engine.Duration(20 * time.Millisecond)})
 	if reply, err := holder.AwaitClaim(t.Context(), engine.Request{Command: engine.ClaimTask{Agent: "bot"}}, false); err != nil || reply.Claim.Attempt != 2 {
 		t.Errorf("a host whose clock is behind gets %+v, %v", reply, err)
 	}

@@ -16,30 +16,6 @@ const (
 	blobKeys         = "blob/"    // then the digest's bytes
 )
 
-// Blob names stored content. The zero Blob is none.
-type Blob struct {
-	Digest journal.Hash `json:"digest"`
-	Size   int64        `json:"size"`
-}
-
-// IsZero reports whether b names nothing.
-func (b Blob) IsZero() bool { return b == Blob{} }
-
-func (b Blob) appendTo(out []byte) []byte {
-	if out = appendBool(out, !b.IsZero()); b.IsZero() {
-		return out
-	}
-	return appendUint(appendString(out, string(b.Digest[:])), uint64(b.Size))
-}
-
-func (d *decoder) blob() (b Blob) {
-	if d.bool() {
-		copy(b.Digest[:], d.string())
-		b.Size = int64(d.uint())
-	}
-	return b
-}
-
 // ArtifactType is a type's current definition. A type that has none is zero.
 type ArtifactType struct {
 	Seq        uint64 // of the definition, which holds any schema
@@ -251,48 +227,4 @@ func (tx *Tx) placeArtifact(t *Task, data Signed, r *journal.Record) (run Run, d
 		definition, err = tx.ArtifactType(data.Type)
 	}
 	return run, definition, err
-}
-
-// BlobUse tells which records name a blob.
-type BlobUse struct {
-	Count uint64 // of receipts, and of records that have it as their trace
-	// The first two runs that have a receipt for it. That is enough to find one
-	// that is not a given run.
-	runs [2]string
-}
-
-// OtherRun returns a run that has a receipt for the blob and is not this one, or "".
-func (u BlobUse) OtherRun(run string) string {
-	if u.runs[0] != run {
-		return u.runs[0]
-	}
-	return u.runs[1]
-}
-
-func (u BlobUse) appendTo(b []byte) []byte {
-	return appendString(appendString(appendUint(b, u.Count), u.runs[0]), u.runs[1])
-}
-
-func decodeBlobUse(_ string, d *decoder) value {
-	return BlobUse{d.uint(), [2]string{d.string(), d.string()}}
-}
-
-// BlobUse returns the use of the blob with a digest.
-func (tx *Tx) BlobUse(digest journal.Hash) (BlobUse, error) {
-	u, _, err := get[BlobUse](tx.core, blobKeys+string(digest[:]), decodeBlobUse)
-	return u, err
-}
-
-// nameBlob takes "" for the run of a trace.
-func (tx *Tx) nameBlob(b Blob, run string, seq uint64) error {
-	if b.IsZero() {
-		return nil
-	}
-	u, err := tx.BlobUse(b.Digest)
-	if free := slices.Index(u.runs[:], ""); free >= 0 && u.runs[0] != run {
-		u.runs[free] = run
-	}
-	u.Count++
-	tx.core.put(blobKeys+string(b.Digest[:]), seq, u)
-	return err
 }

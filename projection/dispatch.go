@@ -31,7 +31,7 @@ func (tx *Tx) dictateCancellation(m *Mission) error {
 // claim is "" if the task was canceled.
 func (tx *Tx) dictateStep(t *Task, claim string) error {
 	m, err := tx.Mission(t.Work.Mission)
-	if err != nil || !m.Dispatched() || !t.Terminal && m.State == sm.Executing {
+	if err != nil || !m.dispatched() || !t.Terminal && m.State == sm.Executing {
 		return err
 	}
 	move := m.move(StepCancel, sm.Service, sm.Failed)

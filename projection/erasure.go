@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/snapshot"
 )
@@ -84,27 +82,4 @@ func (s *State) Repairs(ctx context.Context) (seqs []uint64, err error) {
 		})
 	})
 	return seqs, err
-}
-
-// BlobOf returns the blob that a record names as its artifact or its trace, or the zero Blob.
-func BlobOf(r *journal.Record) Blob {
-	var data struct {
-		Blob
-		Result
-		Evidence struct {
-			Check Result `json:"check"`
-		} `json:"evidence"`
-	}
-	switch r.Type {
-	case TypeArtifactReceipt, TypeAttemptEnded, TypeClaimLate, TypeClaimTraced, TypeMissionMoved:
-		if Reserved(r.Stream) {
-			_ = json.Unmarshal(r.Data, &data) // Replay checks it.
-		}
-	}
-	for _, b := range [...]Blob{data.Trace, data.Evidence.Check.Trace} {
-		if !b.IsZero() {
-			return b
-		}
-	}
-	return data.Blob
 }

@@ -43,7 +43,7 @@ type Intent struct {
 
 // Intent returns what landing m now would rest on, or says why it cannot land.
 func (tx *Tx) Intent(m *Mission) (Intent, error) {
-	if err := m.CheckStep(StepLand); err != nil {
+	if err := m.checkStep(StepLand); err != nil {
 		return Intent{}, err
 	}
 	version, err := tx.StoreVersion(m.Target)

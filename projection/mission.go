@@ -44,8 +44,8 @@ type Mission struct {
 	LastSeq   uint64    `json:"last_seq"`
 }
 
-// Dispatched reports whether m waits for its task.
-func (m *Mission) Dispatched() bool {
+// dispatched reports whether m waits for its task.
+func (m *Mission) dispatched() bool {
 	return m.State == statemachine.Dispatching || m.State == statemachine.Executing
 }
 
@@ -123,7 +123,7 @@ func (tx *Tx) foldMission(r *journal.Record) error {
 		return tx.dictateReceipt(old, r.Actor)
 	case m.State == statemachine.Dispatching:
 		tx.dictateTask(m)
-	case m.Step == StepAbort && old.Dispatched() || m.Step == StepMiss:
+	case m.Step == StepAbort && old.dispatched() || m.Step == StepMiss:
 		return tx.dictateCancellation(m)
 	}
 	if r.Type == TypeMissionOpened {

@@ -36,8 +36,8 @@ var commandSteps = map[MissionStep]stepRule{
 // Role returns the role that takes s, if a command does.
 func (s MissionStep) Role() string { return commandSteps[s].role }
 
-// CheckStep returns ErrMissionExists, ErrNoMission or ErrStep unless m's state allows a step.
-func (m *Mission) CheckStep(step MissionStep) error {
+// checkStep returns ErrMissionExists, ErrNoMission or ErrStep unless m's state allows a step.
+func (m *Mission) checkStep(step MissionStep) error {
 	rule, chosen := commandSteps[step]
 	switch {
 	case !chosen:
@@ -60,7 +60,7 @@ func (m *Mission) CheckStep(step MissionStep) error {
 // dispatch's task, agent and time, the candidate or intent that is named, and a
 // check. The rest follows from m, which for a new mission has only its id.
 func (tx *Tx) Propose(m *Mission, choice MissionMoved, actor string, now time.Time) (MissionMoved, error) {
-	if err := m.CheckStep(choice.Step); err != nil {
+	if err := m.checkStep(choice.Step); err != nil {
 		return MissionMoved{}, err
 	}
 	rule := commandSteps[choice.Step]

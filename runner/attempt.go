@@ -38,14 +38,33 @@ type Job struct {
 	aborted <-chan struct{}
 }
 
-// persist repeats a request that a paused process keeps from the lock.
-func persist(ctx context.Context, j Journal, req engine.Request) (reply engine.Reply, err error) {
-	for range maxRetries {
-		if reply, err = j.Do(ctx, req); !errors.Is(err, engine.LockTimeout) {
-			break
+// persist repeats a request that a paused process keeps from the lock. An artifact's
+// content must be able to go back to where it began.
+func persist(ctx context.Context, j Journal, req engine.Request) (engine.Reply, error) {
+	rewind := func() bool { return true }
+	if c, ok := req.Command.(engine.SubmitArtifact); ok && c.From != nil {
+		rewind = rewinder(c.From)
+	}
+	for try := 1; ; try++ {
+		if reply, err := j.Do(ctx, req); try == maxRetries || !errors.Is(err, engine.LockTimeout) || !rewind() {
+			return reply, err
 		}
 	}
-	return reply, err
+}
+
+// rewinder returns a function that takes r back to where it is now, if it can.
+func rewinder(r io.Reader) func() bool {
+	seeker, ok := r.(io.Seeker)
+	if !ok {
+		return func() bool { return false }
+	}
+	start, err := seeker.Seek(0, io.SeekCurrent)
+	return func() bool {
+		if err == nil {
+			_, err = seeker.Seek(start, io.SeekStart)
+		}
+		return err == nil
+	}
 }
 
 func (j *Job) do(ctx context.Context, c engine.Command) error {
@@ -53,27 +72,9 @@ func (j *Job) do(ctx context.Context, c engine.Command) error {
 	return err
 }
 
-// submit outlasts a held lock as persist does, if it can read the content again.
-func submit(ctx context.Context, j Journal, c engine.SubmitArtifact) (reply engine.Reply, err error) {
-	content, rewinds := c.From.(io.Seeker)
-	var start int64
-	if rewinds {
-		start, err = content.Seek(0, io.SeekCurrent)
-		rewinds = err == nil
-	}
-	for range maxRetries {
-		if reply, err = j.Do(ctx, engine.Request{Command: c}); !rewinds || !errors.Is(err, engine.LockTimeout) {
-			break
-		} else if _, err := content.Seek(start, io.SeekStart); err != nil {
-			return reply, err
-		}
-	}
-	return reply, err
-}
-
 // Submit stores an artifact of this attempt.
 func (j *Job) Submit(ctx context.Context, artifactType string, content io.Reader) (projection.Receipt, error) {
-	reply, err := submit(ctx, j.journal, engine.SubmitArtifact{Claim: j.Claim.ID, Type: artifactType, From: content})
+	reply, err := persist(ctx, j.journal, engine.Request{Command: engine.SubmitArtifact{Claim: j.Claim.ID, Type: artifactType, From: content}})
 	if err != nil {
 		return projection.Receipt{}, err
 	}

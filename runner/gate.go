@@ -31,7 +31,7 @@ type Gate struct {
 func (g Gate) Run(ctx context.Context, req engine.Request) (engine.Reply, error) {
 	c, ok := req.Command.(engine.GateMission)
 	if !ok || g.Journal == nil || len(g.Command.Args) == 0 {
-		return engine.Reply{}, &engine.Error{Code: engine.InvalidArgument, Message: "a gate needs a journal, a program, and a GateMission"}
+		return engine.Reply{}, engine.Errorf(engine.InvalidArgument, "a gate needs a journal, a program, and a GateMission")
 	}
 	c.Check = &engine.Check{Command: g.Command.Args}
 	req.Command = c

@@ -56,7 +56,7 @@ func Promote(ctx context.Context, j Journal, dir string, to Target) (results []P
 }
 
 func invalid(format string, args ...any) error {
-	return &engine.Error{Code: engine.InvalidArtifact, Message: fmt.Sprintf(format, args...)}
+	return engine.Errorf(engine.InvalidArtifact, format, args...)
 }
 
 func promoteFile(ctx context.Context, j Journal, path string, mode os.FileMode, to Target) (engine.Reply, error) {
@@ -79,7 +79,7 @@ func promoteFile(ctx context.Context, j Journal, path string, mode os.FileMode, 
 			return engine.Reply{}, err
 		}
 	}
-	return submit(ctx, j, c)
+	return persist(ctx, j, engine.Request{Command: c})
 }
 
 // unwrap returns a JSON file's payload, and what an envelope has beside it.

@@ -151,7 +151,7 @@ func (r *Runner) Run(ctx context.Context) error {
 
 // claim outlasts a lock that another process keeps, as when that one is paused.
 func (r *Runner) claim(ctx context.Context) (reply engine.Reply, err error) {
-	req := engine.Request{Command: engine.ClaimTask{Agent: r.Agent, Lease: engine.Age(cmp.Or(r.Lease, engine.DefaultLease))}}
+	req := engine.Request{Command: engine.ClaimTask{Agent: r.Agent, Lease: engine.Duration(cmp.Or(r.Lease, engine.DefaultLease))}}
 	if r.Mode == Once {
 		return r.Journal.Do(ctx, req)
 	}

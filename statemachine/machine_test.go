@@ -74,7 +74,7 @@ func TestABadDefinitionNamesItsFault(t *testing.T) {
 	}
 }
 
-func Example() {
+func ExampleMachine_Mermaid() {
 	m, err := statemachine.New(article())
 	if err != nil {
 		panic(err)

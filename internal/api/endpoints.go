@@ -90,12 +90,12 @@ var (
 	AwaitClaim = post[ClaimParams, TaskReply]("/v1/claims", ByAction, JSON, "Carry out an inbox.claim, waiting until there is a task")
 	Upload     = post[UploadParams, engine.Reply]("/v1/artifacts", ByAction, Bytes, "Submit the body as an artifact")
 
-	Tasks   = past[engine.ListQuery, engine.Page]("/v1/tasks", Scoped, "List tasks, oldest first; give next as after for more. A runner gives agent and pending")
+	Tasks   = past[engine.TaskListQuery, engine.TaskPage]("/v1/tasks", Scoped, "List tasks, oldest first; give next as after for more. A runner gives agent and pending")
 	Task    = get[engine.TaskQuery, engine.Task]("/v1/tasks/{id}", Scoped, "A task with its text, transitions and messages")
 	State   = past[Awaited, projection.Task]("/v1/tasks/{id}/state", Scoped, "A task's state; with wait, once it ends or needs input")
 	History = get[engine.TaskQuery, EventList]("/v1/tasks/{id}/history", Scoped, "A task's events")
 	Why     = past[Named, engine.Why]("/v1/tasks/{id}/why", Scoped, "Why a task is, or is not, being worked on")
-	Inbox   = past[engine.InboxQuery, InboxList]("/v1/inbox", Scoped, "An agent's held, ready and blocked tasks, or all held ones")
+	Inbox   = past[engine.InboxQuery, engine.InboxPage]("/v1/inbox", Scoped, "An agent's held, ready and blocked tasks, or all held ones")
 	Chance  = get[ChanceParams, Outlook]("/v1/inbox/wait", Scoped, "Wait until a claim is worth trying, and claim nothing")
 	Claim   = past[Awaited, projection.Claim]("/v1/claims/{id}", Scoped, "A claim; with wait, once it ends")
 	Trace   = past[Named, TraceList]("/v1/claims/{id}/trace", Scoped, "An attempt's output")
@@ -109,7 +109,7 @@ var (
 	Mission  = past[Named, engine.Mission]("/v1/missions/{id}", Readers, "A mission with its history")
 	Intent   = past[engine.MissionIntent, projection.Intent]("/v1/missions/{id}/intent", Readers, "What landing a mission would record")
 	Machines = past[None, MachineList]("/v1/machines", Anyone, "The state machines")
-	Settings = past[None, SettingList]("/v1/settings", Readers, "The journal's settings")
+	Settings = past[None, SettingList]("/v1/config", Readers, "The journal's settings")
 
 	Status  = past[None, engine.Status]("/v1/status", Readers, "The head, sizes, and tasks by state")
 	Head    = get[HeadParams, journal.Position]("/v1/head", Readers, "The end of the log, or of the batch at a point; with wait, once it is past after")

@@ -22,11 +22,11 @@ type Journal interface {
 
 	DoEach(context.Context, []engine.Request) []engine.Result
 	Status(context.Context) (engine.Status, error)
-	Tasks(context.Context, engine.ListQuery) (engine.Page, error)
+	Tasks(context.Context, engine.TaskListQuery) (engine.TaskPage, error)
 	History(context.Context, engine.TaskQuery) ([]engine.Event, error)
 	WaitTask(ctx context.Context, id string) (projection.Task, error)
 	Why(ctx context.Context, id string) (engine.Why, error)
-	Inbox(context.Context, engine.InboxQuery) ([]engine.Why, bool, error)
+	Inbox(context.Context, engine.InboxQuery) (engine.InboxPage, error)
 	Trace(ctx context.Context, claim string) ([]engine.TraceLine, error)
 	ReadTrace(context.Context, projection.Blob) ([]engine.TraceLine, error)
 	Artifacts(context.Context, engine.ArtifactQuery) ([]engine.Artifact, error)
@@ -38,7 +38,7 @@ type Journal interface {
 	Settings(context.Context) ([]engine.Setting, error)
 
 	Snapshot(ctx context.Context, rebuild bool) error
-	Snapshots() ([]snapshot.Info, error)
+	Snapshots(context.Context) ([]snapshot.Info, error)
 	CollectBlobs(ctx context.Context, olderThan time.Duration, dryRun bool) (engine.Collected, error)
 	Close() error
 }
@@ -71,9 +71,4 @@ type Refusal struct {
 	Error     *engine.Error `json:"error"`
 	RequestID string        `json:"request_id,omitzero"`
 	Line      int           `json:"line,omitzero"`
-}
-
-// Refuse returns an error with a code.
-func Refuse(code engine.Code, format string, args ...any) *engine.Error {
-	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/taskjournal/taskjournal/engine"
 )
 
-// Param is a field of an endpoint's parameters, under its name in snake case. A slice
+// Param is a field of an endpoint's parameters, under its name in JSON, or else in snake case. A slice
 // repeats its parameter, and a map repeats it as KEY=VALUE.
 type Param struct {
 	Name   string
@@ -28,7 +28,8 @@ type Param struct {
 func (r Route) Params(t reflect.Type) (params []Param) {
 	for _, f := range reflect.VisibleFields(t) {
 		if f.IsExported() && !f.Anonymous {
-			name := snake(f.Name)
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			name = cmp.Or(name, snake(f.Name))
 			params = append(params, Param{name, strings.Contains(r.Path, "{"+name+"}"), f})
 		}
 	}
@@ -93,7 +94,7 @@ func format(v reflect.Value) (texts []string) {
 func (e Endpoint[Q, R]) Parse(rawQuery string, pathValue func(name string) string) (q Q, at engine.Point, err error) {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return q, at, Refuse(engine.InvalidRequest, "the query is not valid: %v; percent-encode its values", err)
+		return q, at, engine.Errorf(engine.InvalidRequest, "the query is not valid: %v; percent-encode its values", err)
 	}
 	fields, v := map[string]reflect.Value{}, reflect.ValueOf(&q).Elem()
 	for _, p := range e.Params(v.Type()) {
@@ -108,9 +109,9 @@ func (e Endpoint[Q, R]) Parse(rawQuery string, pathValue func(name string) strin
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		field, known := fields[name]
 		if !known {
-			return q, at, Refuse(engine.InvalidRequest, "the parameter %.40q is unknown; here there are: %s", name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(fields)), ", "), "none"))
+			return q, at, engine.Errorf(engine.InvalidRequest, "the parameter %.40q is unknown; here there are: %s", name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(fields)), ", "), "none"))
 		} else if err := parse(field, query[name]); err != nil {
-			return q, at, Refuse(engine.InvalidRequest, "the parameter %s is not valid: %v", name, err)
+			return q, at, engine.Errorf(engine.InvalidRequest, "the parameter %s is not valid: %v", name, err)
 		}
 	}
 	return q, at, nil

@@ -70,7 +70,7 @@ func scalar(t reflect.Type) *Schema {
 		return &Schema{Type: "string", Format: "date-time"}
 	case reflect.TypeFor[journal.Hash]():
 		return &Schema{Type: "string", Pattern: "^[0-9a-f]{64}$"}
-	case reflect.TypeFor[engine.Age]():
+	case reflect.TypeFor[engine.Duration]():
 		return &Schema{Type: "string", Description: "A duration, such as 90s, 36h or 30d"}
 	case reflect.TypeFor[engine.Point]():
 		return &Schema{Type: "string", Description: "A seq, or a time in RFC 3339"}

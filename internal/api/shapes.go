@@ -20,12 +20,12 @@ type Digest struct{ Digest journal.Hash }
 // Awaited is Named, with how long to wait for its end.
 type Awaited struct {
 	ID   string
-	Wait engine.Age
+	Wait engine.Duration
 }
 
 // ClaimParams says how Engine.AwaitClaim is to wait.
 type ClaimParams struct {
-	Wait  engine.Age // default: 30s
+	Wait  engine.Duration // default: 30s
 	Drain bool
 }
 
@@ -54,7 +54,7 @@ type BlobParams struct {
 type HeadParams struct {
 	At    engine.Point
 	After uint64
-	Wait  engine.Age
+	Wait  engine.Duration
 }
 
 // LogParams asks for a page, of 1,000 records by default and about 4 MiB at most.
@@ -77,7 +77,7 @@ type SnapshotParams struct{ Rebuild bool }
 
 // CollectParams are those of Engine.CollectBlobs.
 type CollectParams struct {
-	OlderThan *engine.Age // default: 1h
+	OlderThan *engine.Duration // default: 1h
 	DryRun    bool
 }
 
@@ -98,12 +98,6 @@ type Identity struct {
 // EventList is a task's events.
 type EventList struct {
 	Events []engine.Event `json:"events"`
-}
-
-// InboxList has More set if the limit left any out.
-type InboxList struct {
-	Tasks []engine.Why `json:"tasks"`
-	More  bool         `json:"more"`
 }
 
 // TraceList is a trace.

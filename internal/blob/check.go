@@ -52,6 +52,16 @@ type reader struct {
 	path string
 }
 
+// Check reads some content to its end, as Open gives it.
+func Check(content io.ReadCloser, err error) error {
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(io.Discard, content)
+	return err
+}
+
 func (r *reader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
 	if r.sum.Write(p[:n]); errors.Is(err, io.EOF) && journal.Hash(r.sum.Sum(nil)) != r.want {

@@ -74,7 +74,7 @@ func (b *lineQueue) fill(in io.Reader) {
 		}
 		line := requestLine{number: piece.Line}
 		if piece.TooLong {
-			line.err = &engine.Error{Code: engine.TooLarge, Message: fmt.Sprintf("the request is over the limit of %d MiB; split it", engine.MaxRequestBytes>>20)}
+			line.err = engine.Errorf(engine.TooLarge, "the request is over the limit of %d MiB; split it", engine.MaxRequestBytes>>20)
 		} else {
 			line.request, line.err = engine.ParseRequest(piece.Text)
 		}
@@ -165,35 +165,4 @@ func (a *app) answer(ctx context.Context, e api.Journal, lines []requestLine) (f
 		}
 	}
 	return first, a.out.Flush()
-}
-
-func (a *app) appendCommand() *cobra.Command {
-	var event engine.Append
-	var key, body string
-	c := a.command(spec{
-		use: "append STREAM TYPE [JSON]", short: "Append an event to a stream of your own",
-		long: `JSON is an object, the event's data; - reads it from standard input. The streams
-journal, task, mission and claim, and those below them, are the journal's own.`,
-		examples: `append deploy/web deploy.started '{"version":"1.4.2"}'
-append deploy/web deploy.failed --body '{"log":"out of memory"}' --expect-rev 1`,
-		run: func(ctx context.Context, args []string) error {
-			event.Stream, event.Type = args[0], args[1]
-			data, err := a.text("data", append(args, "")[2], engine.MaxRequestBytes)
-			if err != nil {
-				return err
-			}
-			if len(args) > 2 && data == "" {
-				return usage("the JSON is empty; give an object, or leave the argument out")
-			}
-			event.Data, event.Body = []byte(data), []byte(body)
-			return a.do(ctx, event, key, streamSummary)
-		},
-	})
-	c.Flags().StringVar(&body, "body", "", "a JSON `object` of free text, kept apart from the data")
-	writeFlags(c, &key, &event.ExpectRev)
-	return c
-}
-
-func streamSummary(r engine.Reply) string {
-	return fmt.Sprintf("%s (rev %d, seq %d)", safe(r.Stream), r.Rev, r.Seq)
 }

@@ -150,7 +150,7 @@ func (a *app) printPromoted(results []runner.Promoted) (first error) {
 }
 
 func (a *app) artifactCollect() *cobra.Command {
-	age := engine.Age(time.Hour)
+	age := engine.Duration(time.Hour)
 	var dryRun bool
 	c := a.command(spec{
 		use: "collect", short: "Remove the blobs that no record names",

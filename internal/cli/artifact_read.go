@@ -39,7 +39,7 @@ func (a *app) artifactQueryCommand(s spec, run func(context.Context, api.Journal
 
 func (a *app) artifactList() *cobra.Command {
 	var all bool
-	c := a.artifactQueryCommand(spec{use: "list", short: "List artifacts, oldest first", examples: "artifact list --task t1\nartifact list --run nightly-12 --all"},
+	c := a.artifactQueryCommand(spec{use: "list", short: "List artifacts, oldest first", examples: "artifact list --task t1\nartifact list --run nightly-12 --all-versions"},
 		func(ctx context.Context, e api.Journal, q engine.ArtifactQuery) error {
 			q.AllVersions = all
 			list, err := e.Artifacts(ctx, q)
@@ -59,7 +59,7 @@ func (a *app) artifactList() *cobra.Command {
 			rows.flush()
 			return nil
 		})
-	c.Flags().BoolVar(&all, "all", false, "also the versions that were replaced")
+	c.Flags().BoolVar(&all, "all-versions", false, "also the versions that were replaced")
 	return c
 }
 
@@ -67,7 +67,7 @@ func (a *app) artifactList() *cobra.Command {
 func pickArtifact(list []engine.Artifact, version int) (engine.Artifact, error) {
 	list = slices.DeleteFunc(list, func(x engine.Artifact) bool { return version != 0 && x.Version != version })
 	if len(list) == 0 {
-		return engine.Artifact{}, &engine.Error{Code: engine.NotFound, Message: "no artifact matches; see artifact list"}
+		return engine.Artifact{}, engine.Errorf(engine.NotFound, "no artifact matches; see artifact list")
 	}
 	last := list[len(list)-1]
 	for _, x := range list {

@@ -39,7 +39,7 @@ type app struct {
 	journal     string
 	journalFlag string // journal as it was given, before a command resolves it
 	actor       string
-	lockTimeout engine.Age
+	lockTimeout engine.Duration
 	remote      remote
 
 	at engine.Point // of a command that reads the past
@@ -92,7 +92,7 @@ func (a *app) main(args []string) int {
 }
 
 func usage(format string, args ...any) error {
-	return &engine.Error{Code: engine.InvalidArgument, Message: fmt.Sprintf(format, args...)}
+	return engine.Errorf(engine.InvalidArgument, format, args...)
 }
 
 func (a *app) root() *cobra.Command {

@@ -5,14 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,57 +45,6 @@ func newConsole(stdout, stderr *os.File) *console {
 
 func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.out, format, args...) }
 
-// unsafe reports the characters that a terminal acts on, or that reorder or
-// break the text around them.
-func unsafe(r rune) bool {
-	return unicode.IsControl(r) || r >= '\u061c' && (unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029')
-}
-
-// safe returns text on one line, with anything unsafe spelled out as in Go.
-func safe(text string) string {
-	text = strings.ToValidUTF8(text, "\ufffd")
-	if !strings.ContainsFunc(text, unsafe) {
-		return text
-	}
-	var b strings.Builder
-	for _, r := range text {
-		if unsafe(r) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
-// indented is safe for text of several lines. The indent keeps any of them from
-// passing for a line of ours.
-func indented(text, indent string) string {
-	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
-	for i, line := range lines {
-		lines[i] = safe(strings.ReplaceAll(line, "\t", "    "))
-	}
-	return strings.Join(lines, "\n"+indent)
-}
-
-// writeSafeJSON escapes the unsafe characters that JSON allows raw.
-func writeSafeJSON(w io.Writer, line []byte) error {
-	start := 0
-	for i := 0; i < len(line); i++ {
-		if line[i] < 0x7f {
-			continue
-		}
-		r, size := utf8.DecodeRune(line[i:])
-		if unsafe(r) && !utf16.IsSurrogate(r) {
-			fmt.Fprintf(w, `%s\u%04x`, line[start:i], r)
-			start = i + size
-		}
-		i += size - 1
-	}
-	_, err := w.Write(line[start:])
-	return err
-}
-
 var jsonOptions = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 
 func writeJSON[T any](w io.Writer, value T) error {
@@ -117,14 +60,6 @@ func (c *console) stderr(write func(io.Writer)) {
 	defer c.mu.Unlock()
 	c.eraseBar()
 	write(c.errOut)
-}
-
-// hidePasswords is for a URL that was given where something else belongs, and is quoted in a refusal.
-func hidePasswords(message string) string {
-	if !strings.Contains(message, "postgres") {
-		return message
-	}
-	return regexp.MustCompile(`(postgres(?:ql)?:/+[^\s:@/]*:)[^\s"]*|(password=)[^\s"&]*`).ReplaceAllString(message, "$1$2…")
 }
 
 func (c *console) fail(err *engine.Error) {

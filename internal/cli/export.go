@@ -21,7 +21,7 @@ import (
 func (a *app) exportCommand() *cobra.Command {
 	var format, output string
 	var force bool
-	var q engine.ListQuery
+	var q engine.TaskListQuery
 	c := a.command(spec{
 		use: "export", short: "Write tasks as A2A 1.0, one a line, or as CSV",
 		long: `An A2A task has its messages and artifacts, and a CSV row only the task's own
@@ -53,7 +53,7 @@ fields. Neither has transitions: 'audit timeline' exports those.`,
 	return a.readsPast(c)
 }
 
-func exportTasks(ctx context.Context, e api.Journal, q engine.ListQuery, asCSV bool, w io.Writer) error {
+func exportTasks(ctx context.Context, e api.Journal, q engine.TaskListQuery, asCSV bool, w io.Writer) error {
 	rows := &console{out: bufio.NewWriter(w)}
 	for q.Limit = 1000; ; {
 		page, err := e.Tasks(ctx, q)

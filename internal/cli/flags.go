@@ -3,9 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -13,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/taskjournal/taskjournal/engine"
-	"github.com/taskjournal/taskjournal/internal/input"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
 // ageFlag is a duration such as 90s or 30d.
-type ageFlag struct{ age *engine.Age }
+type ageFlag struct{ age *engine.Duration }
 
 func (f ageFlag) Set(text string) error { return f.age.UnmarshalText([]byte(text)) }
 func (ageFlag) String() string          { return "" }
@@ -47,7 +43,7 @@ func orZero[N int | uint64](n *N) N {
 }
 
 // spanFlag is an ageFlag that refuses zero, which to the engine means the default.
-type spanFlag struct{ age *engine.Age }
+type spanFlag struct{ age *engine.Duration }
 
 func (f spanFlag) Set(text string) error {
 	if err := f.age.UnmarshalText([]byte(text)); err != nil || *f.age > 0 {
@@ -76,7 +72,7 @@ func (positiveFlag) Type() string   { return "number" }
 type timeFlag struct{ t *time.Time }
 
 func (f timeFlag) Set(text string) error {
-	var age engine.Age
+	var age engine.Duration
 	if age.UnmarshalText([]byte(text)) == nil {
 		*f.t = time.Now().Add(-time.Duration(age))
 		return nil
@@ -167,40 +163,4 @@ func keyFlag(c *cobra.Command, key *string) {
 func writeFlags(c *cobra.Command, key *string, expectRev **uint64) {
 	keyFlag(c, key)
 	c.Flags().Var(countFlag[uint64]{expectRev}, "expect-rev", "refuse unless the task or stream is at this revision")
-}
-
-// text returns an argument, or for "-" standard input.
-func (a *app) text(field, arg string, limit int) (string, error) {
-	if arg != "-" {
-		return arg, nil
-	}
-	text, err := readText(field, a.stdin, limit)
-	return string(text), err
-}
-
-func readText(field string, r io.Reader, limit int) ([]byte, error) {
-	text, err := input.ReadText(r, limit)
-	if errors.Is(err, input.ErrTooLong) {
-		err = &engine.Error{Code: engine.TooLarge, Message: fmt.Sprintf("%s is over the limit of %s; shorten it", field, formatBytes(int64(limit)))}
-	}
-	return text, err
-}
-
-// openInput opens a file that the user names, or for "-" standard input. The
-// process's end closes it.
-func (a *app) openInput(name string) (*os.File, error) {
-	if name == "-" {
-		return a.stdin, nil
-	}
-	f, err := os.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, usage("there is no file %q; check the path, or give - for standard input", name)
-	} else if err != nil {
-		return nil, err
-	}
-	if info, err := f.Stat(); err == nil && info.IsDir() {
-		_ = f.Close()
-		return nil, usage("%q is a directory; give a file", name)
-	}
-	return f, nil
 }

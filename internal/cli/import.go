@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -96,7 +95,7 @@ func (r *importRun) run(ctx context.Context, name string) (err error) {
 		return err
 	}
 	if err = errors.Join(err, r.report(counts)); err == nil && r.strict && counts.Findings > 0 {
-		return &engine.Error{Code: engine.SourceFlawed, Message: fmt.Sprintf("the file has %s, and --strict allows none", plural(counts.Findings, "finding"))}
+		return engine.Errorf(engine.SourceFlawed, "the file has %s, and --strict allows none", plural(counts.Findings, "finding"))
 	}
 	return err
 }

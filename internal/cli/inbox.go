@@ -29,7 +29,7 @@ func (a *app) inboxClaim() *cobra.Command {
 	var claim engine.ClaimTask
 	var key string
 	var wait bool
-	timeout := engine.Age(-1)
+	timeout := engine.Duration(-1)
 	c := a.command(spec{
 		use: "claim", short: "Take an agent's next ready task",
 		long: `The claim's id comes first in the output. Only a reply with "spawn":true permits
@@ -182,7 +182,7 @@ func (a *app) readTrace(name string) (lines []engine.TraceLine, err error) {
 	}
 	text, err := input.ReadAll(f, engine.MaxTraceBytes)
 	if errors.Is(err, input.ErrTooLong) {
-		return nil, &engine.Error{Code: engine.TooLarge, Message: fmt.Sprintf("the trace is over the limit of %s; keep its end, or submit it as an artifact", formatBytes(engine.MaxTraceBytes))}
+		return nil, engine.Errorf(engine.TooLarge, "the trace is over the limit of %s; keep its end, or submit it as an artifact", formatBytes(engine.MaxTraceBytes))
 	}
 	for line := range strings.Lines(strings.ToValidUTF8(string(text), "\ufffd")) {
 		lines = append(lines, engine.TraceLine{Text: line})
@@ -216,14 +216,14 @@ func (a *app) inboxList() *cobra.Command {
 				return err
 			}
 			q.Limit = orZero(limit)
-			list, more, err := e.Inbox(ctx, q)
-			if more {
+			page, err := e.Inbox(ctx, q)
+			if page.More {
 				a.warn(errors.New("there are more tasks than are listed; raise --limit, or use task list"))
 			}
 			if err != nil || a.json {
-				return errors.Join(err, writeJSONLines(a, list))
+				return errors.Join(err, writeJSONLines(a, page.Tasks))
 			}
-			a.printInbox(list, q.Agent)
+			a.printInbox(page.Tasks, q.Agent)
 			return nil
 		},
 	})

@@ -14,7 +14,7 @@ import (
 
 func (a *app) missionGate() *cobra.Command {
 	var gate engine.GateMission
-	var timeout engine.Age
+	var timeout engine.Duration
 	var echo bool
 	var c *cobra.Command
 	c = a.missionWrite(spec{

@@ -168,7 +168,7 @@ func (a *app) missionTrace() *cobra.Command {
 			a.note("iteration %d: %s exited with %d, and printed %s", ev.Iteration, shellWords(ev.Command), *ev.Evidence.Check.ExitStatus, plural(len(lines), "line"))
 			return a.printTraceLines(lines)
 		}
-		return &engine.Error{Code: engine.NotFound, Message: fmt.Sprintf("the gate of mission %q has run no check; task trace shows the output of its runner", m.ID)}
+		return engine.Errorf(engine.NotFound, "the gate of mission %q has run no check; task trace shows the output of its runner", m.ID)
 	})
 }
 

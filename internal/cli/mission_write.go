@@ -49,13 +49,14 @@ func (a *app) missionWrite(s spec, run func(ctx context.Context, f missionFlags,
 	}
 	c := a.command(s)
 	c.Flags().StringVar(&f.reason, "reason", "", "`text` that says why; - reads standard input")
-	headFlag(c, &f.expect)
-	writeFlags(c, &f.key, &f.expect.ExpectRev)
+	expectFlags(c, &f.expect)
+	keyFlag(c, &f.key)
 	return c
 }
 
-func headFlag(c *cobra.Command, expect *engine.Expect) {
+func expectFlags(c *cobra.Command, expect *engine.Expect) {
 	c.Flags().Var(digestFlag{&expect.ExpectHead}, "expect-head", "refuse unless this is the mission's head")
+	c.Flags().Var(countFlag[uint64]{&expect.ExpectRev}, "expect-rev", "refuse unless the mission is at this revision")
 }
 
 // doMission is doWith, and then says what comes next.
@@ -77,7 +78,7 @@ func (a *app) doMission(ctx context.Context, do func(api.Journal) (engine.Reply,
 	return err
 }
 
-func dispatchFlags(c *cobra.Command, agent *string, within *engine.Age) {
+func dispatchFlags(c *cobra.Command, agent *string, within *engine.Duration) {
 	c.Flags().StringVar(agent, "dispatch", "", "put it in this `agent`'s inbox")
 	c.Flags().Var(spanFlag{within}, "start-within", "with --dispatch, fail the mission unless the work starts within this time")
 }
@@ -164,7 +165,7 @@ func (a *app) missionIntent() *cobra.Command {
 			return nil
 		},
 	})
-	headFlag(c, &q.Expect)
+	expectFlags(c, &q.Expect)
 	return c
 }
 

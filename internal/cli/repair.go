@@ -46,7 +46,7 @@ func (a *app) reportRepair(r engine.Repaired) error {
 	case len(r.Remaining) > 0:
 		return &engine.Error{Code: r.Remaining[0].Code, Message: "a problem remains that repair cannot mend: " + r.Remaining[0].Message}
 	case len(r.Problems) > 0 && !r.Applied:
-		return &engine.Error{Code: r.Problems[0].Code, Message: fmt.Sprintf("the journal is damaged, and nothing was changed; to carry out the plan, run '%s repair --apply'", a.name)}
+		return engine.Errorf(r.Problems[0].Code, "the journal is damaged, and nothing was changed; to carry out the plan, run '%s repair --apply'", a.name)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ import (
 // runFlags are those of run that are no field of a Runner.
 type runFlags struct {
 	once, drain, echo     bool
-	lease, timeout, grace engine.Age
+	lease, timeout, grace engine.Duration
 	traceBytes            *int
 }
 
@@ -113,7 +113,7 @@ func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []
 	err = r.Run(taking)
 	select {
 	case <-aborted:
-		return cmp.Or[error](err, &engine.Error{Code: engine.Canceled, Message: "stopped at once; the attempts that were running have failed"})
+		return cmp.Or[error](err, engine.Errorf(engine.Canceled, "stopped at once; the attempts that were running have failed"))
 	default:
 		return err
 	}

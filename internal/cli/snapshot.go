@@ -46,7 +46,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			infos, err := e.Snapshots()
+			infos, err := e.Snapshots(ctx)
 			if err != nil {
 				return err
 			}

@@ -96,7 +96,7 @@ func (a *app) printTrace(ctx context.Context, e api.Journal, t engine.Task, atte
 		}
 	}
 	if claim == nil {
-		return &engine.Error{Code: engine.NotFound, Message: fmt.Sprintf("task %q has had %s; task why says what it waits for", t.ID, plural(len(t.Attempts), "attempt"))}
+		return engine.Errorf(engine.NotFound, "task %q has had %s; task why says what it waits for", t.ID, plural(len(t.Attempts), "attempt"))
 	}
 	lines, err := e.Trace(ctx, claim.ID)
 	if err != nil {

@@ -123,7 +123,7 @@ func writeJSONLines[T any](a *app, values []T) error {
 }
 
 func (a *app) taskList() *cobra.Command {
-	var q engine.ListQuery
+	var q engine.TaskListQuery
 	var limit *int
 	var tenant, project string
 	c := a.command(spec{
@@ -158,7 +158,7 @@ task list --state failed --project docs --json`,
 	return a.readsPast(c)
 }
 
-func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {
+func (a *app) list(ctx context.Context, q engine.TaskListQuery, limit int) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err
@@ -178,7 +178,7 @@ func (a *app) list(ctx context.Context, q engine.ListQuery, limit int) error {
 }
 
 func (a *app) taskWait() *cobra.Command {
-	timeout := engine.Age(-1)
+	timeout := engine.Duration(-1)
 	c := a.command(spec{
 		use: "wait ID", short: "Wait until a task ends or needs input",
 		long: `The exit status is 0 if it completed; 3 if it failed, was canceled or rejected,

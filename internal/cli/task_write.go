@@ -54,7 +54,7 @@ func (a *app) taskSummary(r engine.Reply) string {
 
 func (a *app) taskCreate() *cobra.Command {
 	var create engine.CreateTask
-	backoff := engine.Age(-1)
+	backoff := engine.Duration(-1)
 	var key string
 	c := a.command(spec{
 		use: "create DESCRIPTION", short: "Create a task",
@@ -132,7 +132,7 @@ git log --oneline -5 | PROGRAM task message t1 -`,
 }
 
 func (a *app) taskPrune() *cobra.Command {
-	var age engine.Age
+	var age engine.Duration
 	var key string
 	c := a.command(spec{
 		use: "prune", short: "Take old, ended tasks out of the listings",
@@ -148,7 +148,7 @@ func (a *app) taskPrune() *cobra.Command {
 
 // prune repeats the command until nothing is left. Each round has its own key,
 // so a retry gives the same total.
-func (a *app) prune(ctx context.Context, age engine.Age, key string) error {
+func (a *app) prune(ctx context.Context, age engine.Duration, key string) error {
 	e, err := a.open(ctx)
 	if err != nil {
 		return err

@@ -52,11 +52,11 @@ func Open(ctx context.Context, address string, opts Options) (*Client, error) {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return nil, api.Refuse(engine.InvalidArgument, "the journal's URL must be as http://HOST:PORT, with no user, password or query; give the token with --token-file")
+		return nil, engine.Errorf(engine.InvalidArgument, "the journal's URL must be as http://HOST:PORT, with no user, password or query; give the token with --token-file")
 	case opts.Token == "":
-		return nil, api.Refuse(engine.MissingAuthority, "a server needs a token; give --token-file or set TASKJOURNAL_TOKEN. token create makes one, on the server's machine")
+		return nil, engine.Errorf(engine.MissingAuthority, "a server needs a token; give --token-file or set TASKJOURNAL_TOKEN. token create makes one, on the server's machine")
 	case !engine.IsName(opts.Token):
-		return nil, api.Refuse(engine.InvalidArgument, "the token is not one line of text; give only what token create has printed")
+		return nil, engine.Errorf(engine.InvalidArgument, "the token is not one line of text; give only what token create has printed")
 	}
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: opts.TLS, TLSHandshakeTimeout: connectTime,
@@ -182,13 +182,13 @@ func (c *connection) try(ctx context.Context, x exchange) (doubt bool, err error
 	}
 	switch _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); {
 	case x.Method != http.MethodGet && connected.Load():
-		return true, api.Refuse(engine.OutcomeUnknown, "%s gave no answer (%v), so the command may or may not be stored. Repeat it with the same key; if it had none, look for it in the log first", c.base, err)
+		return true, engine.Errorf(engine.OutcomeUnknown, "%s gave no answer (%v), so the command may or may not be stored. Repeat it with the same key; if it had none, look for it in the log first", c.base, err)
 	case ctx.Err() != nil:
 		return false, engine.AsError(ctx.Err())
 	case untrusted:
-		return false, api.Refuse(engine.Failed, "the certificate of %s is not trusted (%v); name its authority, or itself, with --ca-file", c.base, err)
+		return false, engine.Errorf(engine.Failed, "the certificate of %s is not trusted (%v); name its authority, or itself, with --ca-file", c.base, err)
 	}
-	return false, api.Refuse(engine.Unavailable, "%s cannot be reached (%v); check the address and whether it is http or https, and that the server runs", c.base, err)
+	return false, engine.Errorf(engine.Unavailable, "%s cannot be reached (%v); check the address and whether it is http or https, and that the server runs", c.base, err)
 }
 
 // receive returns an *engine.Error only for a definite answer.
@@ -202,7 +202,7 @@ func (c *connection) receive(resp *http.Response, x exchange) error {
 	} else if resp.StatusCode >= http.StatusInternalServerError { // As from a proxy, which may have passed the request on.
 		return errors.New(resp.Status)
 	}
-	return api.Refuse(engine.Failed, "%s answered %.40q, and not as a journal's server does; check the address, and whether it is http or https", c.base, resp.Status)
+	return engine.Errorf(engine.Failed, "%s answered %.40q, and not as a journal's server does; check the address, and whether it is http or https", c.base, resp.Status)
 }
 
 // ask calls an endpoint that takes no body and gives JSON.

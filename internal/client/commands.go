@@ -64,7 +64,7 @@ func (c *Client) send(ctx context.Context, req engine.Request) (reply engine.Rep
 func format(req engine.Request) ([]byte, error) {
 	text, err := engine.FormatRequest(req)
 	if len(text) >= engine.MaxRequestBytes {
-		return nil, api.Refuse(engine.TooLarge, "the request is over the limit of %d MiB; split it", engine.MaxRequestBytes>>20)
+		return nil, engine.Errorf(engine.TooLarge, "the request is over the limit of %d MiB; split it", engine.MaxRequestBytes>>20)
 	}
 	return text, err
 }
@@ -92,7 +92,7 @@ func claim(req engine.Request, do func(engine.Request) (engine.Reply, error)) (e
 // short. So giving up leaves no claim that nobody knows of.
 func (c *Client) AwaitClaim(ctx context.Context, req engine.Request, drain bool) (engine.Reply, error) {
 	command, _ := req.Command.(engine.ClaimTask)
-	q := api.ChanceParams{Agent: command.Agent, Task: command.Task, ClaimParams: api.ClaimParams{Wait: engine.Age(pollTime), Drain: drain}}
+	q := api.ChanceParams{Agent: command.Agent, Task: command.Task, ClaimParams: api.ClaimParams{Wait: engine.Duration(pollTime), Drain: drain}}
 	for outlook := (api.Outlook{Hopeful: true}); ctx.Err() == nil; {
 		reply, err := c.Do(context.WithoutCancel(ctx), req)
 		if !outlook.Hopeful || !errors.Is(err, engine.NothingToClaim) && !errors.Is(err, engine.AlreadyClaimed) && !errors.Is(err, engine.NotReady) {
@@ -117,7 +117,7 @@ func (c *Client) upload(ctx context.Context, req engine.Request, a engine.Submit
 	body := func() (_ io.Reader, err error) {
 		if last != nil && last.stop() {
 			if !rewinds {
-				return nil, api.Refuse(engine.Failed, "the server went away during the upload, and the content cannot be read again; repeat the command")
+				return nil, engine.Errorf(engine.Failed, "the server went away during the upload, and the content cannot be read again; repeat the command")
 			}
 			_, err = seeker.Seek(start, io.SeekStart)
 		}
@@ -176,7 +176,7 @@ func (c *Client) DoEach(ctx context.Context, reqs []engine.Request) []engine.Res
 		if failure == nil && len(waiting) > 0 {
 			failure = c.call(ctx, exchange{Route: api.Each.Route, path: api.Each.Path, body: content(body), repeatable: repeats, read: readEach(waiting)})
 		} else if failure != nil {
-			failure = api.Refuse(engine.Unavailable, "it was not sent, since an earlier request had no answer; send it again")
+			failure = engine.Errorf(engine.Unavailable, "it was not sent, since an earlier request had no answer; send it again")
 		}
 		for i := 0; i < len(waiting) && failure != nil; i++ {
 			*waiting[i] = engine.Result{Err: failure}

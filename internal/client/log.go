@@ -32,7 +32,7 @@ func (c *Client) Records(ctx context.Context, q engine.RecordQuery) ([]journal.R
 func parse(line []byte, previous journal.Position) (journal.Record, error) {
 	r, err := journal.ParseRecord(line, previous)
 	if err != nil && !errors.Is(err, journal.ErrTooNew) {
-		err = api.Refuse(engine.Corrupt, "seq %d is damaged as it came from the server: %v; run verify there", previous.Seq+1, err)
+		err = engine.Errorf(engine.Corrupt, "seq %d is damaged as it came from the server: %v; run verify there", previous.Seq+1, err)
 	}
 	return r, err
 }
@@ -49,7 +49,7 @@ func (l remoteLog) Head(ctx context.Context) (journal.Position, error) {
 }
 
 func (l remoteLog) Wait(ctx context.Context, seq uint64) (journal.Position, error) {
-	return await(ctx, l.Client, api.Head, api.HeadParams{After: seq, Wait: engine.Age(pollTime)})
+	return await(ctx, l.Client, api.Head, api.HeadParams{After: seq, Wait: engine.Duration(pollTime)})
 }
 
 // page returns some lines that follow a seq, and the position that the server has there.
@@ -103,7 +103,7 @@ func (l remoteLog) Record(ctx context.Context, seq uint64) (journal.Record, erro
 }
 
 func (remoteLog) Begin(context.Context) (journal.Tx, error) {
-	return nil, api.Refuse(engine.DirectMutation, "a server's log is written only by commands")
+	return nil, engine.Errorf(engine.DirectMutation, "a server's log is written only by commands")
 }
 
 // Sync has nothing to wait for, since a server shows only what is durable.

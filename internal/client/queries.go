@@ -27,7 +27,7 @@ func (c *Client) Status(ctx context.Context) (engine.Status, error) {
 }
 
 // Tasks implements api.Journal.
-func (c *Client) Tasks(ctx context.Context, q engine.ListQuery) (engine.Page, error) {
+func (c *Client) Tasks(ctx context.Context, q engine.TaskListQuery) (engine.TaskPage, error) {
 	return ask(ctx, c, api.Tasks, q)
 }
 
@@ -51,11 +51,11 @@ func (c *Client) State(ctx context.Context, id string) (projection.Task, error) 
 
 // WaitTask implements api.Journal. It looks once even if ctx has ended.
 func (c *Client) WaitTask(ctx context.Context, id string) (projection.Task, error) {
-	t, err := await(ctx, c, api.State, api.Awaited{ID: id, Wait: engine.Age(pollTime)})
+	t, err := await(ctx, c, api.State, api.Awaited{ID: id, Wait: engine.Duration(pollTime)})
 	if err != nil && ctx.Err() != nil {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), connectTime)
 		defer cancel()
-		return ask(last, c, api.State, api.Awaited{ID: id, Wait: engine.Age(time.Nanosecond)})
+		return ask(last, c, api.State, api.Awaited{ID: id, Wait: engine.Duration(time.Nanosecond)})
 	}
 	return t, err
 }
@@ -66,9 +66,8 @@ func (c *Client) Why(ctx context.Context, id string) (engine.Why, error) {
 }
 
 // Inbox implements api.Journal.
-func (c *Client) Inbox(ctx context.Context, q engine.InboxQuery) ([]engine.Why, bool, error) {
-	list, err := ask(ctx, c, api.Inbox, q)
-	return list.Tasks, list.More, err
+func (c *Client) Inbox(ctx context.Context, q engine.InboxQuery) (engine.InboxPage, error) {
+	return ask(ctx, c, api.Inbox, q)
 }
 
 // Claim implements api.Journal.
@@ -78,7 +77,7 @@ func (c *Client) Claim(ctx context.Context, id string) (projection.Claim, error)
 
 // WaitClaim implements api.Journal.
 func (c *Client) WaitClaim(ctx context.Context, id string) (projection.Claim, error) {
-	return await(ctx, c, api.Claim, api.Awaited{ID: id, Wait: engine.Age(pollTime)})
+	return await(ctx, c, api.Claim, api.Awaited{ID: id, Wait: engine.Duration(pollTime)})
 }
 
 // Trace implements api.Journal.
@@ -134,7 +133,7 @@ type checked struct {
 func (c *checked) Read(p []byte) (int, error) {
 	n, err := c.ReadCloser.Read(p)
 	if c.sum.Write(p[:n]); errors.Is(err, io.EOF) && journal.Hash(c.sum.Sum(nil)) != c.want {
-		err = api.Refuse(engine.Corrupt, "the content that arrived does not have the digest %s; run verify", c.want)
+		err = engine.Errorf(engine.Corrupt, "the content that arrived does not have the digest %s; run verify", c.want)
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the download was cut off (%w), as it also is if the content is damaged; try again, and then run verify", err)
 	}
@@ -184,7 +183,7 @@ func (c *Client) Machine(ctx context.Context, name string) (*statemachine.Machin
 			return m, nil
 		}
 	}
-	return nil, api.Refuse(engine.NotFound, "there is no machine %q; define it first, or use one of %s", name, strings.Join(names, ", "))
+	return nil, engine.Errorf(engine.NotFound, "there is no machine %q; define it first, or use one of %s", name, strings.Join(names, ", "))
 }
 
 // Settings implements api.Journal.
@@ -200,8 +199,8 @@ func (c *Client) Snapshot(ctx context.Context, rebuild bool) error {
 }
 
 // Snapshots implements api.Journal.
-func (c *Client) Snapshots() ([]snapshot.Info, error) {
-	list, err := ask(context.Background(), c, api.Snapshots, api.None{})
+func (c *Client) Snapshots(ctx context.Context) ([]snapshot.Info, error) {
+	list, err := ask(ctx, c, api.Snapshots, api.None{})
 	for _, why := range list.Damaged {
 		list.Snapshots = append(list.Snapshots, snapshot.Info{Err: errors.New(why)})
 	}
@@ -210,7 +209,7 @@ func (c *Client) Snapshots() ([]snapshot.Info, error) {
 
 // CollectBlobs implements api.Journal.
 func (c *Client) CollectBlobs(ctx context.Context, olderThan time.Duration, dryRun bool) (engine.Collected, error) {
-	return ask(ctx, c, api.Collect, api.CollectParams{OlderThan: new(engine.Age(olderThan)), DryRun: dryRun})
+	return ask(ctx, c, api.Collect, api.CollectParams{OlderThan: new(engine.Duration(olderThan)), DryRun: dryRun})
 }
 
 // Verify has the server verify its files, and itself holds the log against the checkpoints.

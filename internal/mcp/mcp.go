@@ -97,7 +97,7 @@ func (s server) addCommand(t commandTool) {
 			Args   jsontext.Value `json:",embed"`
 		}{t.action, args})
 		if err != nil {
-			return nil, api.Refuse(engine.InvalidRequest, `the arguments must be one JSON object in UTF-8, with no field twice and no "action"`)
+			return nil, engine.Errorf(engine.InvalidRequest, `the arguments must be one JSON object in UTF-8, with no field twice and no "action"`)
 		}
 		req, err := engine.ParseRequest(text)
 		if err != nil {
@@ -119,7 +119,7 @@ func addQuery[Q, R any](s server, name, description string, required []string, a
 	s.add(tool, func(ctx context.Context, args jsontext.Value) (jsontext.Value, error) {
 		var q Q
 		if err := json.Unmarshal(args, &q, json.RejectUnknownMembers(true)); err != nil {
-			return nil, api.Refuse(engine.InvalidRequest, "the arguments do not fit the tool's schema: %v", err)
+			return nil, engine.Errorf(engine.InvalidRequest, "the arguments do not fit the tool's schema: %v", err)
 		}
 		return encode(ask(ctx, q))
 	})

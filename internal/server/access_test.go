@@ -66,7 +66,7 @@ var routes = []struct{ route, call, body, allowed string }{
 	{"GET /v1/missions/{id}", "m", "", readers},
 	{"GET /v1/missions/{id}/intent", "m", "", readers},
 	{"GET /v1/machines", "", "", anyRole},
-	{"GET /v1/settings", "", "", readers},
+	{"GET /v1/config", "", "", readers},
 	{"GET /v1/status", "", "", readers},
 	{"GET /v1/head", "", "", readers},
 	{"GET /v1/log", "", "", readers},

@@ -77,7 +77,7 @@ func (c *call) admit(access api.Access) error {
 	}
 	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
-		return api.Refuse(engine.MissingAuthority, "the request has no token; send one in the header Authorization, after the word Bearer")
+		return engine.Errorf(engine.MissingAuthority, "the request has no token; send one in the header Authorization, after the word Bearer")
 	}
 	t, err := c.tokens.Check(c.r.Context(), secret)
 	if err != nil {
@@ -113,7 +113,7 @@ func scopeOf(r api.Route, q reflect.Value) engine.Scope {
 		}
 		return ""
 	}
-	switch list, lists := q.Interface().(engine.ListQuery); {
+	switch list, lists := q.Interface().(engine.TaskListQuery); {
 	case lists && !list.Pending: // It would also have the tasks that are from the agent.
 		return engine.Scope{}
 	case strings.HasPrefix(r.Path, "/v1/tasks/"):

@@ -41,9 +41,9 @@ func readAll(ctx context.Context, j api.Journal, claim string) (all []string) {
 		all = append(all, show(j.Task(ctx, engine.TaskQuery{ID: id})), show(j.History(ctx, engine.TaskQuery{ID: id, Last: 2})), show(j.State(ctx, id)),
 			show(j.Artifacts(ctx, engine.ArtifactQuery{Task: id})))
 	}
-	inbox, _, err := j.Inbox(ctx, engine.InboxQuery{Agent: "odd", Limit: 2})
+	inbox, err := j.Inbox(ctx, engine.InboxQuery{Agent: "odd", Limit: 2})
 	return append(all, show(inbox, err), show(j.Why(ctx, "..")), show(j.Claim(ctx, claim)), show(j.Trace(ctx, claim)), show(j.Handoff(ctx, claim)),
-		show(j.Tasks(ctx, engine.ListQuery{Limit: 2, After: 2})), show(j.Tasks(ctx, engine.ListQuery{Metadata: map[string]string{"a=%3D": "b=c"}, Text: "ODD"})),
+		show(j.Tasks(ctx, engine.TaskListQuery{Limit: 2, After: 2})), show(j.Tasks(ctx, engine.TaskListQuery{Metadata: map[string]string{"a=%3D": "b=c"}, Text: "ODD"})),
 		show(j.Mission(ctx, "m")), show(j.Missions(ctx, engine.MissionListQuery{Open: true})), show(j.Intent(ctx, engine.MissionIntent{ID: "m"})), show(j.Settings(ctx)))
 }
 

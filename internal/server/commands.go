@@ -15,7 +15,7 @@ import (
 	"github.com/taskjournal/taskjournal/internal/input"
 )
 
-const defaultWait = engine.Age(30 * time.Second)
+const defaultWait = engine.Duration(30 * time.Second)
 
 func (s *Server) addCommands() {
 	handle(s, api.Do, func(c *call, _ api.None, _ engine.Point) error {
@@ -28,7 +28,7 @@ func (s *Server) addCommands() {
 	handle(s, api.AwaitClaim, func(c *call, q api.ClaimParams, _ engine.Point) error {
 		req, err := c.readRequest()
 		if _, claims := req.Command.(engine.ClaimTask); err != nil || !claims {
-			return cmp.Or[error](err, api.Refuse(engine.InvalidRequest, "this route takes the action inbox.claim; send others to %s", api.Do.Path))
+			return cmp.Or[error](err, engine.Errorf(engine.InvalidRequest, "this route takes the action inbox.claim; send others to %s", api.Do.Path))
 		}
 		c.grant.Check = c.recheck
 		return c.reply(poll(c, cmp.Or(q.Wait, defaultWait), func(ctx context.Context) (engine.Reply, error) {
@@ -48,7 +48,7 @@ func (s *Server) addCommands() {
 }
 
 func (c *call) readBody() ([]byte, error) {
-	tooLarge := api.Refuse(engine.TooLarge, "the body is over the limit of %d MiB; split it, or upload its content to %s", engine.MaxRequestBytes>>20, api.Upload.Path)
+	tooLarge := engine.Errorf(engine.TooLarge, "the body is over the limit of %d MiB; split it, or upload its content to %s", engine.MaxRequestBytes>>20, api.Upload.Path)
 	if c.r.ContentLength > engine.MaxRequestBytes {
 		return nil, tooLarge
 	}
@@ -67,11 +67,11 @@ func (c *call) readBody() ([]byte, error) {
 // bodyError tells the client's failure from the server's.
 func bodyError(err error) error {
 	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return api.Refuse(engine.TooLarge, "the upload is over the limit of %d bytes; start the server with a higher --max-upload", over.Limit)
+		return engine.Errorf(engine.TooLarge, "the upload is over the limit of %d bytes; start the server with a higher --max-upload", over.Limit)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return api.Refuse(engine.Timeout, "the body did not arrive in time, and nothing was done; send it again")
+		return engine.Errorf(engine.Timeout, "the body did not arrive in time, and nothing was done; send it again")
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return api.Refuse(engine.InvalidRequest, "the body could not be read (%v), and nothing was done; send it again", err)
+		return engine.Errorf(engine.InvalidRequest, "the body could not be read (%v), and nothing was done; send it again", err)
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (c *call) each() error {
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		} else if len(malformed) == api.MaxEachLines {
-			return api.Refuse(engine.TooLarge, "the body has over %d requests, and none was carried out; split it", api.MaxEachLines)
+			return engine.Errorf(engine.TooLarge, "the body has over %d requests, and none was carried out; split it", api.MaxEachLines)
 		}
 		req, err := c.parseRequest(line)
 		if malformed = append(malformed, err); err == nil {

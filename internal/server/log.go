@@ -116,11 +116,11 @@ func (c *call) resume(q api.EventParams) (journal.Position, error) {
 	number, _, hashed := strings.Cut(id, "-")
 	seq, err := strconv.ParseUint(number, 10, 63)
 	if err != nil {
-		return journal.Position{}, api.Refuse(engine.InvalidRequest, "Last-Event-ID is neither the id of an event nor a seq; give one of those")
+		return journal.Position{}, engine.Errorf(engine.InvalidRequest, "Last-Event-ID is neither the id of an event nor a seq; give one of those")
 	}
 	at, err := position(c.r.Context(), c.engine.Log(), seq)
 	if errors.Is(err, journal.ErrNoRecord) || err == nil && hashed && id != eventID(at) {
-		err = api.Refuse(engine.HistoryChanged, "the log does not hold the event %.40q: it was restored or replaced since. Start again without Last-Event-ID", id)
+		err = engine.Errorf(engine.HistoryChanged, "the log does not hold the event %.40q: it was restored or replaced since. Start again without Last-Event-ID", id)
 	}
 	return at, err
 }

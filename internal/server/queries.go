@@ -20,7 +20,7 @@ const (
 
 func pageSize(limit int) (int, error) {
 	if limit > maxPage {
-		return 0, api.Refuse(engine.InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
+		return 0, engine.Errorf(engine.InvalidArgument, "limit is %d; give 1 to %d", limit, maxPage)
 	}
 	return cmp.Or(limit, defaultPage), nil
 }
@@ -75,10 +75,7 @@ func (s *Server) addQueries() {
 		return list, err
 	})
 	named(s, api.Why, (*engine.Engine).Why)
-	query(s, api.Inbox, func(e *engine.Engine, ctx context.Context, q engine.InboxQuery) (list api.InboxList, err error) {
-		list.Tasks, list.More, err = e.Inbox(ctx, q)
-		return list, err
-	})
+	query(s, api.Inbox, (*engine.Engine).Inbox)
 	awaited(s, api.Claim, (*engine.Engine).Claim, (*engine.Engine).WaitClaim)
 	named(s, api.Trace, func(e *engine.Engine, ctx context.Context, id string) (list api.TraceList, err error) {
 		list.Lines, err = e.Trace(ctx, id)
@@ -120,7 +117,7 @@ func (s *Server) addQueries() {
 		return api.None{}, e.Snapshot(ctx, q.Rebuild)
 	})
 	query(s, api.Collect, func(e *engine.Engine, ctx context.Context, q api.CollectParams) (engine.Collected, error) {
-		return e.CollectBlobs(ctx, time.Duration(*cmp.Or(q.OlderThan, new(engine.Age(time.Hour)))), q.DryRun)
+		return e.CollectBlobs(ctx, time.Duration(*cmp.Or(q.OlderThan, new(engine.Duration(time.Hour)))), q.DryRun)
 	})
 }
 
@@ -135,8 +132,8 @@ func artifacts(e *engine.Engine, ctx context.Context, q api.ArtifactParams) (pag
 	return page, err
 }
 
-func snapshots(e *engine.Engine, _ context.Context, _ api.None) (list api.SnapshotList, err error) { //nolint:revive // It has the shape of a method.
-	infos, err := e.Snapshots()
+func snapshots(e *engine.Engine, ctx context.Context, _ api.None) (list api.SnapshotList, err error) { //nolint:revive // It has the shape of a method.
+	infos, err := e.Snapshots(ctx)
 	for _, info := range infos {
 		if info.Err != nil {
 			list.Damaged = append(list.Damaged, info.Err.Error())

@@ -76,7 +76,7 @@ func New(e *engine.Engine, opts Options) *Server {
 	s.addOwn()
 	s.addPage()
 	s.mux.Handle("/", s.guard(&route{Route: api.Route{Path: "unknown", Access: api.Anyone}}, func(c *call) error {
-		return api.Refuse(engine.NotFound, "there is no route %.20s %.80q; %s lists them", c.r.Method, c.r.URL.Path, api.OpenAPI.Path)
+		return engine.Errorf(engine.NotFound, "there is no route %.20s %.80q; %s lists them", c.r.Method, c.r.URL.Path, api.OpenAPI.Path)
 	}))
 	return s
 }

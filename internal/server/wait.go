@@ -13,7 +13,7 @@ import (
 // recheckEvery is how soon a wait with nothing to tell notices that its token is revoked.
 const recheckEvery = time.Second
 
-var errStopping = api.Refuse(engine.Unavailable, "the server is stopping, and nothing was done; try again")
+var errStopping = engine.Errorf(engine.Unavailable, "the server is stopping, and nothing was done; try again")
 
 // hold runs a long poll or a stream. Its context also ends when the server stops or
 // the token is revoked, and work's error then gives way to that cause.
@@ -22,7 +22,7 @@ func (c *call) hold(work func(context.Context) error) error {
 	case c.waiting <- struct{}{}:
 		defer func() { <-c.waiting }()
 	default:
-		return api.Refuse(engine.Unavailable, "%d requests are waiting already, which is the limit; try again, or start the server with a higher --max-connections", cap(c.waiting))
+		return engine.Errorf(engine.Unavailable, "%d requests are waiting already, which is the limit; try again, or start the server with a higher --max-connections", cap(c.waiting))
 	}
 	ctx, end := context.WithCancelCause(c.r.Context())
 	defer end(nil)
@@ -49,9 +49,9 @@ func (c *call) hold(work func(context.Context) error) error {
 }
 
 // poll waits for at most a time, after which the code is Timeout.
-func poll[R any](c *call, wait engine.Age, work func(context.Context) (R, error)) (result R, err error) {
+func poll[R any](c *call, wait engine.Duration, work func(context.Context) (R, error)) (result R, err error) {
 	if time.Duration(wait) > api.MaxWait {
-		return result, api.Refuse(engine.InvalidArgument, "wait is over the limit of %v; ask again when it has run out", api.MaxWait)
+		return result, engine.Errorf(engine.InvalidArgument, "wait is over the limit of %v; ask again when it has run out", api.MaxWait)
 	}
 	err = c.hold(func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(wait))
@@ -63,7 +63,7 @@ func poll[R any](c *call, wait engine.Age, work func(context.Context) (R, error)
 }
 
 // watch is poll for a query, whose result a token must not get if it was revoked meanwhile.
-func watch[R any](c *call, wait engine.Age, work func(context.Context) (R, error)) (R, error) {
+func watch[R any](c *call, wait engine.Duration, work func(context.Context) (R, error)) (R, error) {
 	result, err := poll(c, wait, work)
 	return result, cmp.Or(c.recheck(), err)
 }

@@ -70,18 +70,14 @@ func Of(store journal.Store) *Store { return &Store{secrets: store.Secrets, cach
 
 func secretName(id string) string { return "token-" + id + ".json" }
 
-func refuse(code engine.Code, format string, args ...any) error {
-	return &engine.Error{Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
 func (t *Token) check() error {
 	switch {
 	case len(t.Roles) == 0 || slices.ContainsFunc(t.Roles, func(role string) bool { return !engine.IsName(role) }):
-		return refuse(engine.InvalidArgument, "a token needs a role; the roles are %s", strings.Join(engine.Roles(), ", "))
+		return engine.Errorf(engine.InvalidArgument, "a token needs a role; the roles are %s", strings.Join(engine.Roles(), ", "))
 	case !engine.IsName(t.Actor) || t.Agent != "" && !engine.IsName(t.Agent):
-		return refuse(engine.InvalidArgument, "an actor's or an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
+		return engine.Errorf(engine.InvalidArgument, "an actor's or an agent's name is 1 to %d bytes with no control character", engine.MaxNameBytes)
 	case t.Agent != "" && !slices.Contains(t.Roles, engine.RoleRunner):
-		return refuse(engine.InvalidArgument, "an agent names a runner's inbox; add the role runner, or leave the agent out")
+		return engine.Errorf(engine.InvalidArgument, "an agent names a runner's inbox; add the role runner, or leave the agent out")
 	}
 	return nil
 }
@@ -135,7 +131,7 @@ func (s *Store) write(ctx context.Context, record stored) error {
 func (s *Store) read(ctx context.Context, id string) (record stored, err error) {
 	text, err := s.secrets.Read(ctx, secretName(id))
 	if err == nil && (json.Unmarshal(text, &record, json.RejectUnknownMembers(true)) != nil || record.ID != id || record.check() != nil) {
-		err = refuse(engine.Corrupt, "%s is not the record of a token; remove it, and create another", blob.Locate(s.secrets, secretName(id)))
+		err = engine.Errorf(engine.Corrupt, "%s is not the record of a token; remove it, and create another", blob.Locate(s.secrets, secretName(id)))
 	}
 	return record, err
 }
@@ -168,9 +164,9 @@ func (s *Store) Check(ctx context.Context, secret string) (Token, error) {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return Token{}, err
 	case err != nil || subtle.ConstantTimeCompare(sum[:], record.SHA256[:]) != 1:
-		return Token{}, refuse(engine.MissingAuthority, "the token is not one of this journal's; check it, or get one with token create on the server's machine")
+		return Token{}, engine.Errorf(engine.MissingAuthority, "the token is not one of this journal's; check it, or get one with token create on the server's machine")
 	case !record.Revoked.IsZero():
-		return Token{}, refuse(engine.MissingAuthority, "the token %s has been revoked; get another with token create on the server's machine", record.ID)
+		return Token{}, engine.Errorf(engine.MissingAuthority, "the token %s has been revoked; get another with token create on the server's machine", record.ID)
 	default:
 		return record.Token, nil
 	}
@@ -198,7 +194,7 @@ func (s *Store) Revoke(ctx context.Context, id string) (t Token, err error) {
 	if strings.HasPrefix(id, prefix) { // Whoever finds a leaked one has only that.
 		id = journal.Hash(sha256.Sum256([]byte(id))).String()[:idDigits]
 	}
-	missing := refuse(engine.NotFound, "there is no token with that id; token list has the ids")
+	missing := engine.Errorf(engine.NotFound, "there is no token with that id; token list has the ids")
 	if len(id) != idDigits || strings.Trim(id, "0123456789abcdef") != "" {
 		return t, missing
 	}

@@ -8,52 +8,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
-	"github.com/taskjournal/taskjournal/statemachine"
 )
-
-// AnswerTask adds a message to a task that is input-required, and puts the task
-// back in its inbox.
-type AnswerTask struct {
-	ID        string  `json:"id"`
-	Text      string  `json:"text"`
-	ExpectRev *uint64 `json:"expect_rev,omitzero"`
-}
-
-type answerStep struct {
-	AnswerTask
-	say func(b *batch, task string) error
-}
-
-func (c AnswerTask) prepare(p *preparation) (step, error) {
-	if err := firstError(checkName("id", c.ID), checkQuestion(c.Text)); err != nil {
-		return nil, err
-	}
-	return &answerStep{c, p.say(c.Text)}, identify(p, "task.answer", c)
-}
-
-func (s *answerStep) run(b *batch, reply *Reply) error {
-	t, err := b.existing(projection.TaskStreams+s.ID, s.ExpectRev)
-	if err != nil {
-		return err
-	}
-	if t.State != statemachine.InputRequired {
-		refusal := refuse(IllegalTransition, "task %q is %s, and only one that is %s takes an answer; add a message instead", t.ID, t.State, statemachine.InputRequired)
-		refusal.State = t.State
-		return refusal
-	}
-	if err := s.say(b, s.ID); err != nil {
-		return err
-	}
-	move := projection.TaskMoved{From: t.State, To: statemachine.Working, Answered: true}
-	return firstError(emitData(b, projection.TaskStreams+s.ID, projection.TypeTaskMoved, move, nil), b.describeTask(projection.TaskStreams+s.ID, reply))
-}
-
-func (s *answerStep) recall(r *recollection) (Reply, error) {
-	if _, err := r.next(projection.TypeTaskMessage); err != nil {
-		return Reply{}, err
-	}
-	return (&write{stream: projection.TaskStreams, recordType: projection.TypeTaskMoved}).recall(r)
-}
 
 // RetryTask makes a new task in the place of one that failed or was canceled,
 // with the same description and terms, and moves its open dependents over. The
@@ -75,7 +30,7 @@ type retryStep struct {
 func (RetryTask) reads() reach { return allState }
 
 func (c RetryTask) stage(ctx context.Context, e *Engine) (Command, error) {
-	if err := firstError(checkName("id", c.ID), checkOptionalName("new_id", c.NewID), checkAttempts(c.Attempts)); err != nil {
+	if err := cmp.Or(checkName("id", c.ID), checkOptionalName("new_id", c.NewID), checkAttempts(c.Attempts)); err != nil {
 		return nil, err
 	}
 	state, err := e.State(ctx, c.ID)
@@ -92,7 +47,7 @@ func (c RetryTask) prepare(p *preparation) (_ step, err error) {
 		c.NewID, err = p.engine.newID()
 	}
 	text, marshalErr := json.Marshal(&c.body, deterministic)
-	return &retryStep{c, text}, firstError(err, marshalErr)
+	return &retryStep{c, text}, cmp.Or(err, marshalErr)
 }
 
 func (s *retryStep) run(b *batch, reply *Reply) error {
@@ -123,7 +78,7 @@ func (s *retryStep) run(b *batch, reply *Reply) error {
 			err = emitData(b, projection.TaskStreams+dependents[i].ID, projection.TypeTaskRewired, projection.TaskRewired{From: s.ID, To: s.NewID}, nil)
 		}
 	}
-	return firstError(err, b.describeTask(projection.TaskStreams+s.NewID, reply))
+	return cmp.Or(err, b.describeTask(projection.TaskStreams+s.NewID, reply))
 }
 
 // followRetries puts the latest retry of each task in its place, since one that

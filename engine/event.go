@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	stdjson "encoding/json"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/taskjournal/taskjournal/journal"
+	"github.com/taskjournal/taskjournal/projection"
+)
+
+// Event is one record of a task, decoded. Type says which fields apply.
+type Event struct {
+	Seq   uint64    `json:"seq"`
+	Rev   uint64    `json:"rev"`
+	Time  time.Time `json:"time"`
+	Type  string    `json:"type"`
+	Actor string    `json:"actor"`
+	projection.Sourced
+
+	// From and To are states. A creation has only To.
+	From string `json:"from,omitzero"`
+	To   string `json:"to,omitzero"`
+	Role string `json:"role,omitzero"`
+	Rule string `json:"rule,omitzero"` // that a finding's source record broke
+	// NoHistory is set on the creation of a task that was imported as it stood.
+	NoHistory bool `json:"no_history,omitzero"`
+
+	// Of an attempt.
+	Claim   string                  `json:"claim,omitzero"`
+	Attempt int                     `json:"attempt,omitzero"`
+	Outcome projection.AttemptState `json:"outcome,omitzero"`
+	projection.Process
+	projection.Result
+	Receipt *projection.ArtifactReceipt `json:"receipt,omitzero"`
+	// Mission is set on the creation of a dispatch.
+	Mission string `json:"mission,omitzero"`
+	// Other is the task that a retry has put in the place of this one, or of one that it needs.
+	Other string `json:"other,omitzero"`
+
+	EventText
+	// Erased is set if the text has been erased.
+	Erased bool `json:"erased,omitzero"`
+}
+
+// EventText is the part of an Event that lies in its record's body.
+type EventText struct {
+	Description string             `json:"description,omitzero"`
+	Reason      string             `json:"reason,omitzero"`
+	Text        string             `json:"text,omitzero"` // of a note or a finding
+	Name        string             `json:"name,omitzero"` // of an artifact
+	Parts       []Part             `json:"parts,omitzero"`
+	Metadata    map[string]string  `json:"metadata,omitempty"`
+	Line        int                `json:"line,omitzero"`   // in the imported file
+	Source      stdjson.RawMessage `json:"source,omitzero"` // the imported record
+}
+
+func (e *Engine) decodeEvents(ctx context.Context, records []journal.Record) ([]Event, error) {
+	events := make([]Event, len(records))
+	for i := range records {
+		events[i] = decodeEvent(&records[i])
+		if records[i].Type == projection.TypeTaskCreated {
+			t, err := e.fold(ctx, records[i:i+1])
+			if err != nil {
+				return nil, err
+			}
+			events[i].From, events[i].To = "", t.State
+		}
+	}
+	return events, nil
+}
+
+// decodeEvent shows what it can. Replay has checked the data; no rule covers a
+// body, and an odd one must not hide the rest of a history.
+func decodeEvent(r *journal.Record) Event {
+	var data struct {
+		projection.TaskMoved
+		Mission   string                  `json:"mission"`
+		Rule      string                  `json:"rule"`
+		NoHistory bool                    `json:"no_history"`
+		Attempt   int                     `json:"attempt"`
+		Outcome   projection.AttemptState `json:"outcome"`
+		projection.Process
+		projection.Result
+		projection.TaskRetried
+	}
+	_ = json.Unmarshal(r.Data, &data)
+	ev := Event{
+		Seq: r.Seq, Rev: r.Rev, Time: r.Time, Type: r.Type, Actor: r.Actor, Erased: r.Erased,
+		Sourced: data.Sourced, From: data.From, To: data.To, Role: data.Role, Rule: data.Rule, NoHistory: data.NoHistory,
+		Claim: data.Claim, Attempt: data.Attempt, Outcome: data.Outcome, Process: data.Process, Result: data.Result, Other: data.As, Mission: data.Mission,
+	}
+	switch r.Type {
+	case projection.TypeTaskRewired:
+		ev.From, ev.To, ev.Other = "", "", data.To
+	case projection.TypeArtifactReceipt:
+		ev.Receipt = new(projection.ArtifactReceipt)
+		_ = json.Unmarshal(r.Data, ev.Receipt)
+	}
+	if r.Body != nil {
+		_ = json.Unmarshal(r.Body, &ev.EventText)
+	}
+	return ev
+}

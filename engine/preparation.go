@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+	"hash"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// preparation is what a command uses while it prepares.
+type preparation struct {
+	engine *Engine
+	actor  string
+	screen
+	identity hash.Hash // nil without a key
+
+	// Memory for the common case, a command of one small record.
+	first write
+	buf   []byte
+}
+
+// write returns a step that appends one record.
+func (p *preparation) write(stream, recordType string, expectRev *uint64) *write {
+	w := &p.first
+	if w.stream != "" {
+		w = new(write)
+	}
+	w.stream, w.recordType, w.expectRev = stream, recordType, expectRev
+	return w
+}
+
+// quoted returns text, which is valid UTF-8, as a JSON string between two
+// pieces of JSON. It makes the simplest bodies several times faster than Marshal.
+func (p *preparation) quoted(before, text, after string) []byte {
+	b := p.buf[len(p.buf):]
+	if need := len(before) + len(text) + len(after) + len(`""`); cap(b) < need {
+		b = make([]byte, 0, need)
+	}
+	b, _ = jsontext.AppendQuote(append(b, before...), text)
+	b = append(b, after...)
+	p.buf = b
+	return slices.Clip(b)
+}
+
+// roleData returns the data of a message.
+func (p *preparation) roleData(role string) []byte { return p.quoted(`{"role":`, role, `}`) }
+
+// reasonBody returns the body that gives a screened reason, or nil for none.
+func (p *preparation) reasonBody(reason string) []byte {
+	if reason == "" {
+		return nil
+	}
+	return p.quoted(`{"reason":`, reason, `}`)
+}
+
+// textBody returns the body of a message that is one part of text.
+func (p *preparation) textBody(text string) []byte {
+	return p.quoted(`{"parts":[{"type":"text","text":`, p.text("text", text), `}]}`)
+}
+
+// digestBytes is enough to tell a retry from a mistake, which is all it is for.
+const digestBytes = 12
+
+var deterministic = json.Deterministic(true)
+
+// identify adds a command to the request's digest. The command must be in its
+// one spelling, and not yet masked, so that a retry matches whatever the policy
+// has become. Stored digests are compared for ever: a field added to a command
+// must be left out when it is zero.
+func identify[C Command](p *preparation, action string, c C) error {
+	if p.identity == nil {
+		return nil
+	}
+	p.identity.Write([]byte(action))
+	return json.MarshalWrite(p.identity, new(c), deterministic)
+}
+
+// extra checks a command's Extra and returns it screened, or nil if there is none.
+// It leaves the field in its one spelling, for the request's digest.
+func (p *preparation) extra(field *stdjson.RawMessage) (stdjson.RawMessage, error) {
+	object, err := checkObject("extra", *field)
+	if *field = nil; err != nil || len(object) <= len("{}") {
+		return nil, err
+	}
+	if len(object) > MaxPartBytes {
+		return nil, overLimit("extra", MaxPartBytes)
+	}
+	*field = p.canonical(object)
+	return p.json("extra", object), nil
+}
+
+// withExtra adds a screened Extra to a body, which is nil or an object with members.
+func withExtra(body []byte, extra stdjson.RawMessage) []byte {
+	switch {
+	case extra == nil:
+		return body
+	case len(body) == 0:
+		return slices.Concat([]byte(`{"extra":`), extra, []byte("}"))
+	}
+	return slices.Concat(body[:len(body)-1], []byte(`,"extra":`), extra, []byte("}"))
+}
+
+// canonical returns valid JSON in one spelling, for a request's digest.
+// Integers keep all their digits.
+func (p *preparation) canonical(raw stdjson.RawMessage) stdjson.RawMessage {
+	if p.identity == nil || raw == nil {
+		return raw
+	}
+	v := jsontext.Value(bytes.Clone(raw))
+	if v.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
+		return raw
+	}
+	return stdjson.RawMessage(v)
+}

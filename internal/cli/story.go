@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taskjournal/taskjournal/audit"
+)
+
+// storyWriter prints entries, or findings, in the format that was asked for.
+type storyWriter struct {
+	*app
+	format   string
+	findings bool
+	rows     *table
+	count    int
+}
+
+func (w *storyWriter) addFlags(c *cobra.Command) {
+	c.Flags().StringVar(&w.format, "format", "", "`text`, jsonl or csv (default text, or with --json jsonl)")
+}
+
+func (w *storyWriter) begin() error {
+	switch w.format = strings.ToLower(w.format); {
+	case w.format == "json" || w.format == "jsonl" || w.format == "" && w.json:
+		w.format = "jsonl"
+	case w.json || w.format != "" && w.format != "text" && w.format != "csv":
+		return usage("--format is text, jsonl or csv, and with --json it is jsonl")
+	}
+	w.rows = w.table()
+	return nil
+}
+
+func (w *storyWriter) heading() {
+	names := strings.Fields("seq time occurred actor attribution stream type task mission claim from to sentence text erased")
+	if w.findings {
+		names = append([]string{"kind", "why"}, names...)
+	}
+	w.printCSV(names)
+}
+
+func (w *storyWriter) write(f audit.Finding) error {
+	switch w.count++; {
+	case w.format == "jsonl" && w.findings:
+		return writeJSON(w.out, f)
+	case w.format == "jsonl":
+		return writeJSON(w.out, f.Entry)
+	case w.format == "csv":
+		w.writeCSV(f)
+	default:
+		w.writeText(f)
+	}
+	_, err := w.out.Write(nil) // It has kept any error.
+	return err
+}
+
+func (w *storyWriter) writeCSV(f audit.Finding) {
+	if w.count == 1 {
+		w.heading()
+	}
+	var cells []string
+	if w.findings {
+		cells = []string{string(f.Kind), f.Why}
+	}
+	w.printCSV(append(cells, strconv.FormatUint(f.Seq, 10), csvTime(f.Time), csvTime(f.Occurred), f.Actor, string(f.Attribution), f.Stream, f.Type,
+		f.Task, f.Mission, f.Claim, f.From, f.To, f.Sentence, f.Text, strconv.FormatBool(f.Erased)))
+}
+
+func (w *storyWriter) writeText(f audit.Finding) {
+	what := cell{f.Sentence, stateColour(f.To)}
+	if f.Attribution != audit.SelfDeclared {
+		what.text = "[" + string(f.Attribution) + "] " + what.text
+	}
+	if f.Why != "" {
+		what.text += " (" + f.Why + ")"
+	}
+	if f.Erased {
+		what.text += " [text erased]"
+	}
+	if w.findings {
+		what = cell{string(f.Kind) + ": " + what.text, yellow}
+	}
+	if addEvent(w.rows, f.Seq, f.When(), f.Actor, what, f.Text); len(w.rows.rows) > 500 {
+		w.rows.flush()
+	}
+}
+
+func (w *storyWriter) end(noun string) {
+	switch w.rows.flush(); {
+	case w.format == "csv" && w.count == 0:
+		w.heading()
+	case w.format == "csv" || w.format == "jsonl":
+	case w.count == 0:
+		w.note("no %s matches", noun)
+	default:
+		w.printf("\nActors are self-declared, unless a server has [authenticated] them. Beside [imported], the actor and the time are the source's, if it gave them.\n")
+	}
+}
