@@ -15,7 +15,7 @@ type Backend interface {
 	Open(ctx context.Context, opts Options) (*Store, error)
 	// Create makes a journal of its first record, or gives ErrExists. With copying
 	// set it takes no writer but one from Receive, until that has finished.
-	Create(ctx context.Context, id string, first *Record, copying bool) error
+	Create(ctx context.Context, id string, first *Record, copying bool, opts Options) error
 	// Receive opens the journal for a copy into it. unfinished tells whether no
 	// copy into it has finished yet, and finish says that one has.
 	Receive(ctx context.Context, opts Options) (s *Store, unfinished bool, finish func() error, err error)
@@ -33,5 +33,5 @@ func CreateIn(ctx context.Context, b Backend, opts Options) error {
 		return err
 	}
 	first[0].Line = g.Bytes()
-	return b.Create(ctx, id.String(), &first[0], false)
+	return b.Create(ctx, id.String(), &first[0], false, opts)
 }

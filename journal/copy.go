@@ -90,7 +90,7 @@ func CopyTo(ctx context.Context, from Log, dest Backend, opts Options, how CopyO
 	}
 	first, err := from.Record(ctx, 1)
 	if err == nil {
-		err = dest.Create(ctx, from.ID(), &first, true)
+		err = dest.Create(ctx, from.ID(), &first, true, opts)
 	}
 	if err != nil && !errors.Is(err, ErrExists) {
 		return done, err

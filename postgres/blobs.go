@@ -47,7 +47,7 @@ func (b blobs) Put(ctx context.Context, content io.Reader) (digest journal.Hash,
 		}
 	}
 	if err != nil && size > 0 { // If this fails too, collecting will do it.
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookEvery)
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTime)
 		defer cancel()
 		_ = b.exec(cleanup, `DELETE FROM taskjournal.blobs WHERE id = $1 AND digest IS NULL`, id)
 	}

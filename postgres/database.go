@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,13 @@ type database struct {
 	label string
 	// patience bounds a wait for the head row, and one for a server that is away.
 	patience time.Duration
-	patient  atomic.Bool // not until it has opened, so that a wrong address is told at once
+	// With one host and no timeout given, it is not patient until it has opened, so that a wrong address is told at once.
+	patient atomic.Bool
+
+	anyHost          *pgx.ConnConfig
+	primary, address atomic.Pointer[string] // the last one found; address is nil once that is in doubt
+	looking          sync.Mutex
+
 	// vet, once set, checks each new connection.
 	vet     atomic.Pointer[func(context.Context, *pgx.Conn) error]
 	stopped atomic.Pointer[error] // why nothing works any more
@@ -65,6 +72,9 @@ func (b *backend) connect(opts journal.Options) (db *database, err error) {
 			c.CustomData()[warned] = true
 		}
 	}
+	db.patient.Store(b.hosts > 1 || opts.LockTimeout != 0)
+	db.anyHost = config.ConnConfig.Copy()
+	config.ConnConfig.DialFunc = db.dialPrimary(config.ConnConfig.DialFunc)
 	db.pool, err = pgxpool.NewWithConfig(context.Background(), config)
 	return db, err
 }
@@ -92,8 +102,11 @@ func (db *database) checkDurable(d durability) error {
 // admit pins synchronous_commit, which a reload of the server's settings could otherwise change under a commit.
 func (db *database) admit(ctx context.Context, c *pgx.Conn) error {
 	var d durability
-	err := c.QueryRow(ctx, `SELECT `+settings+`, set_config('synchronous_commit', current_setting('synchronous_commit'), false)`).Scan(&d.fsync, &d.commit, &d.standbys, nil)
+	var identity string
+	err := c.QueryRow(ctx, `SELECT `+identify+`, `+settings+`, set_config('synchronous_commit', current_setting('synchronous_commit'), false)`).
+		Scan(&identity, &d.fsync, &d.commit, &d.standbys, nil)
 	if err == nil {
+		db.found(c, identity)
 		err = db.checkDurable(d)
 	}
 	if vet := db.vet.Load(); vet != nil && err == nil {
@@ -129,8 +142,12 @@ func confirm(ctx context.Context, c *pgx.Conn) error {
 
 const lockNotAvailable = "55P03"
 
+// codeOf returns "" unless the server has given its word. One that dies gives none: it
+// may have written a commit first. A refusal to connect is fatal too, and is its word.
 func codeOf(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	if ok && (connecting || e.SeverityUnlocalized != "FATAL" && e.SeverityUnlocalized != "PANIC") {
 		return e.Code
 	}
 	return ""
@@ -142,7 +159,7 @@ func transient(err error) bool {
 		return false
 	}
 	switch code := codeOf(err); code {
-	case "", "25006", "25P03", "40P01", "53300": // No answer; read-only; stalled; a deadlock; too many connections.
+	case "", "25006", "40P01", "53300": // No answer; read-only; a deadlock; too many connections.
 		return true
 	default:
 		return strings.HasPrefix(code, "08") || strings.HasPrefix(code, "57") // The connection, or an operator's doing.
@@ -177,6 +194,9 @@ func (db *database) retry(ctx context.Context, work func() error) error {
 		case !transient(err):
 			return db.describe(err)
 		}
+		if !errors.Is(err, context.Canceled) { // Or else a look has just found the new primary.
+			db.address.Store(nil)
+		}
 		// A connection that was open when the server went gets a second try, whatever the patience.
 		if first := deadline.IsZero(); !db.patient.Load() || !first && time.Now().After(deadline) {
 			return cmp.Or(db.failed(), fmt.Errorf("%w: %s has no primary that answers (%s); check the address, and that the server and its synchronous standby run",
@@ -209,7 +229,7 @@ func (db *database) do(ctx context.Context, work func(context.Context, *pgx.Conn
 
 func (db *database) within(ctx context.Context, limit time.Duration, work func(context.Context, *pgx.Conn) error) error {
 	return db.retry(ctx, func() error {
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		limited, cancel := db.limit(context.WithoutCancel(ctx), limit)
 		defer cancel()
 		// A statement that is cut short costs its connection, so it gets a moment to end by itself.
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(50*time.Millisecond, cancel) })()
@@ -226,7 +246,16 @@ func (db *database) exec(ctx context.Context, sql string, args ...any) error {
 	})
 }
 
+// close does not wait long, since pgx takes 15 s to give up on a server that is silent.
 func (db *database) close() {
 	_ = db.stop(journal.ErrClosed)
-	db.pool.Close()
+	closed := make(chan struct{})
+	go func() {
+		db.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(courtesyTime):
+	}
 }

@@ -10,8 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/internal/pgtest"
+	"github.com/taskjournal/taskjournal/internal/rig"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
@@ -19,11 +22,15 @@ import (
 type wire struct {
 	url string
 	cut atomic.Pointer[cut]
+	// silent makes it a machine that is lost: nothing is answered, and nothing closed.
+	silent atomic.Bool
 }
 
 type cut struct {
 	text      string
-	delivered bool // the server gets the text, and only its answer is lost
+	delivered bool   // the server gets the text, and only its answer is lost
+	answer    []byte // takes its place
+	stall     bool   // the server gets only what comes before the text, and the connection stays
 	then      func()
 }
 
@@ -49,10 +56,18 @@ func (w *wire) carry(client net.Conn, address string) {
 	}
 	defer server.Close()
 	answered := make(chan struct{})
+	var deaf atomic.Bool
 	go func() {
-		_, _ = io.Copy(client, server)
-		_ = client.Close()
-		close(answered)
+		defer close(answered)
+		for buf := make([]byte, 64<<10); ; {
+			n, err := server.Read(buf)
+			if deaf.Load() {
+				return
+			} else if _, failure := client.Write(buf[:n]); err != nil || failure != nil {
+				_ = client.Close()
+				return
+			}
+		}
 	}()
 	for buf := make([]byte, 64<<10); ; {
 		n, err := client.Read(buf)
@@ -60,10 +75,17 @@ func (w *wire) carry(client net.Conn, address string) {
 			if c.then != nil {
 				c.then()
 			}
-			if _ = client.Close(); c.delivered {
+			if c.stall {
+				n = bytes.Index(buf, []byte(c.text))
+			}
+			if deaf.Store(true); c.delivered || c.stall {
 				_, _ = server.Write(buf[:n])
 				<-answered
 			}
+			_, _ = client.Write(c.answer)
+			return
+		} else if w.silent.Load() {
+			_, _ = io.Copy(io.Discard, client)
 			return
 		} else if _, failure := server.Write(buf[:n]); err != nil || failure != nil {
 			return
@@ -76,13 +98,16 @@ func TestACommitWhoseConnectionIsLostIsSettledByLooking(t *testing.T) {
 	w, _ := newWire(t, s, url)
 	e := open(t, w.url, host(t))
 	do(t, e, create("t"))
-	for i, delivered := range []bool{true, false} {
-		w.cut.Store(&cut{text: "in doubt", delivered: delivered})
+	dying, err := (&pgproto3.ErrorResponse{Severity: "PANIC", SeverityUnlocalized: "PANIC", Code: "58030"}).Encode(nil)
+	must(t, err)
+	for i, c := range []cut{{delivered: true}, {}, {delivered: true, answer: dying}} {
+		c.text = "in doubt"
+		w.cut.Store(&c)
 		if reply := do(t, e, engine.AddMessage{ID: "t", Text: "in doubt"}); reply.Seq != uint64(3+i) || w.cut.Load() != nil {
 			t.Errorf("the command is at seq %d", reply.Seq)
 		}
 	}
-	if task, err := open(t, url, host(t)).State(t.Context(), "t"); err != nil || task.MessageCount != 2 {
+	if task, err := open(t, url, host(t)).State(t.Context(), "t"); err != nil || task.MessageCount != 3 {
 		t.Errorf("got %+v, %v", task, err)
 	}
 }
@@ -125,6 +150,67 @@ func TestAStalledClientLosesItsTurn(t *testing.T) {
 	}
 }
 
+func TestAClientThatStallsInMidMessageLosesItsTurn(t *testing.T) {
+	t.Parallel()
+	s, url := pgtest.Shared(t)
+	w, _ := newWire(t, s, url)
+	stalled, other := open(t, w.url+"&application_name=own", host(t)), open(t, url+"&idle_in_transaction_session_timeout=1000", host(t))
+	do(t, stalled, create("t"))
+	holds, done := make(chan struct{}), make(chan error)
+	w.cut.Store(&cut{text: "about slow", stall: true, then: func() { close(holds) }})
+	go func() { _, err := try(t, stalled, create("slow")); done <- err }()
+	<-holds
+	if reply := do(t, other, create("u")); reply.Seq != 3 {
+		t.Errorf("the other writer is at seq %d", reply.Seq)
+	}
+	must(t, <-done)
+}
+
+// The lock timeout is an hour, so only a look at who is the primary can end the wait.
+func TestAPrimaryThatGoesSilentIsLeftForTheNewOne(t *testing.T) {
+	t.Parallel()
+	primary, standby := pgtest.Pair(t)
+	w, _ := newWire(t, primary, pgtest.URL(primary, standby))
+	opts := host(t)
+	opts.LockTimeout = time.Hour
+	e := open(t, w.url+"&connect_timeout=1", opts)
+	do(t, e, create("before"))
+	w.silent.Store(true)
+	_, err := standby.Ask(`SELECT pg_promote()`)
+	must(t, err)
+	if reply := do(t, e, create("after")); reply.Seq != 3 {
+		t.Errorf("it goes on at seq %d", reply.Seq)
+	}
+}
+
+func TestACommandThatStartsDuringAFailoverWaitsForIt(t *testing.T) {
+	s, url := pgtest.Shared(t)
+	w, _ := newWire(t, s, url)
+	opts := host(t)
+	opts.LockTimeout = time.Minute
+	for _, c := range []cut{{text: "application_name"}, {text: "commit", delivered: true}} {
+		w.cut.Store(&c)
+		e, err := engine.Create(t.Context(), w.url+c.text, opts)
+		if must(t, err); w.cut.Load() != nil {
+			t.Errorf("nothing was cut at %q", c.text)
+		}
+		must(t, e.Close())
+	}
+}
+
+func TestAWaiterIsWokenByANotificationAlone(t *testing.T) {
+	s, url := pgtest.Shared(t)
+	opts := host(t)
+	opts.Rig = &rig.Rig{LookEvery: time.Hour}
+	e, woken := open(t, url+"&application_name=waiter", opts), make(chan error)
+	go func() { _, err := e.Log().Wait(t.Context(), 1); woken <- err }()
+	// It has looked once more since it began to listen.
+	must(t, s.Await(t.Context(), `SELECT coalesce(max(query_start) FILTER (WHERE query LIKE 'WITH head%' AND state = 'idle') > max(query_start) FILTER (WHERE query LIKE 'LISTEN%'), false)
+		FROM pg_stat_activity WHERE application_name = 'waiter'`))
+	do(t, open(t, url, host(t)), create("t"))
+	must(t, <-woken)
+}
+
 const waitsForStandby = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
 
 // The standby stops, a commit's wait for it is canceled, and PostgreSQL shows that commit.
@@ -155,7 +241,7 @@ func TestAHostThatHasSeenWhatAFailoverLostSaysSoAndStops(t *testing.T) {
 	defer behind.Remove()
 	behind.Kill()
 	url, opts := pgtest.URL(primary, behind), host(t)
-	e := open(t, url, opts)
+	e, idle := open(t, url, opts), open(t, url, opts)
 	do(t, e, create("lost"))
 	primary.Kill()
 	must(t, behind.Launch())
@@ -164,8 +250,9 @@ func TestAHostThatHasSeenWhatAFailoverLostSaysSoAndStops(t *testing.T) {
 	do(t, open(t, url, host(t)), create("other"), create("further")) // A host that never saw it goes on.
 	_, written := try(t, e, create("next"))
 	_, read := e.State(t.Context(), "kept")
+	_, beside := try(t, idle, create("next"))
 	_, opened := engine.Open(t.Context(), url, opts)
-	for _, err := range []error{written, read, opened} {
+	for _, err := range []error{written, read, opened, beside} {
 		if !errors.Is(err, engine.HistoryChanged) || !strings.Contains(err.Error(), "has seen seq 3") {
 			t.Errorf("got %v", err)
 		}

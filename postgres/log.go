@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,12 +35,11 @@ type log struct {
 
 	herald  herald
 	bell    bell
+	poll    time.Duration
 	closing sync.Once
 }
 
 var _ journal.Log = (*log)(nil)
-
-func newLog(db *database) *log { return &log{database: db, turn: make(chan struct{}, 1)} }
 
 // find looks the journal up, and holds it against what this host has seen of it.
 func (l *log) find(ctx context.Context, b *backend) error {
@@ -78,20 +78,20 @@ func (l *log) find(ctx context.Context, b *backend) error {
 
 func (l *log) lost(seen journal.Position) error {
 	return l.stop(fmt.Errorf("%w: this host has seen seq %d with hash %.12s…, and %s no longer has it. A failover or a restore has lost records, or they were altered. "+
-		"Nothing was written; bring back the server that has them, or accept the loss by deleting %s on each host", journal.ErrHistoryChanged, seen.Seq, seen.Hash, l.label, l.cache))
+		"Nothing was written; bring back the server that has them, or accept the loss by deleting seen and snapshots in %s, on each host", journal.ErrHistoryChanged, seen.Seq, seen.Hash, l.label, l.cache))
 }
 
-// checkSeen runs on every new connection, since that may be to another server.
+// checkSeen runs on every new connection, since that may be to another server. This
+// host's other processes may have seen further than this one.
 func (l *log) checkSeen(ctx context.Context, c *pgx.Conn) error {
-	seen := l.seen.get()
-	if seen.Seq == 0 {
-		return nil
+	for _, seen := range slices.Compact([]journal.Position{l.seen.get(), l.seen.stored()}) {
+		if hash, err := l.hashAt(ctx, c, seen.Seq); err != nil {
+			return err
+		} else if hash != seen.Hash {
+			return l.lost(seen)
+		}
 	}
-	hash, err := l.hashAt(ctx, c, seen.Seq)
-	if err == nil && hash != seen.Hash {
-		return l.lost(seen)
-	}
-	return err
+	return nil
 }
 
 // statedHash selects the digits of the hash with which a line ends.

@@ -35,18 +35,19 @@ import (
 )
 
 // Backends returns a value for engine.Options.Backends, which takes a name that starts
-// with postgres:// or postgresql:// for a connection URL as libpq reads it. Its parameter
+// with postgres:// or postgresql:// for a connection URL as pgx reads it. Its parameter
 // journal picks one of the database's journals, and is "default" if left out.
 //
 // cacheDir holds this host's snapshots, and how far it has seen each journal. If it is
 // empty, it is taskjournal in the user's cache directory.
 func Backends(cacheDir string) func(name string) journal.Backend {
 	return func(name string) journal.Backend {
-		if !strings.HasPrefix(name, "postgres://") && !strings.HasPrefix(name, "postgresql://") {
+		scheme, rest, isURL := strings.Cut(name, "://")
+		if !isURL || !strings.EqualFold(scheme, "postgres") && !strings.EqualFold(scheme, "postgresql") {
 			return nil
 		}
 		b := &backend{cacheDir: cacheDir, label: "postgres://…"}
-		b.invalid = b.parse(name)
+		b.invalid = b.parse(rest)
 		return b
 	}
 }
@@ -55,6 +56,7 @@ type backend struct {
 	config   *pgxpool.Config
 	name     string // of the journal
 	label    string
+	hosts    int
 	cacheDir string
 	invalid  error
 }
@@ -64,12 +66,11 @@ func invalid(format string, args ...any) error {
 }
 
 // parse never quotes the URL. In one that is malformed, any part may be the password.
-func (b *backend) parse(text string) (err error) {
-	_, rest, _ := strings.Cut(text, "://")
+func (b *backend) parse(rest string) (err error) {
 	user, _, hasUser := strings.Cut(rest, "@")
-	if b.config, err = pgxpool.ParseConfig(text); err != nil || strings.Count(rest, "@") > 1 || hasUser && strings.ContainsAny(user, "/?#") {
+	if b.config, err = pgxpool.ParseConfig("postgres://" + rest); err != nil || strings.Count(rest, "@") > 1 || hasUser && strings.ContainsAny(user, "/?#") {
 		return invalid("the database's URL is not valid, or names a file that cannot be read. It is as postgres://USER@HOST:PORT/DATABASE?journal=NAME; " +
-			"percent-encode any @ / ? # or %% in a password, or give that in PGPASSWORD")
+			"percent-encode any @ / ? # or %% in a password or a parameter; PGPASSWORD takes a password as it is")
 	}
 	c := b.config.ConnConfig
 	name, named := c.RuntimeParams["journal"]
@@ -81,13 +82,14 @@ func (b *backend) parse(text string) (err error) {
 	for _, f := range c.Fallbacks {
 		hosts = append(hosts, address(f.Host, f.Port))
 	}
-	b.label = fmt.Sprintf("postgres://%s@%s/%s", url.User(c.User), strings.Join(slices.Compact(hosts), ","), url.PathEscape(c.Database))
+	hosts = slices.Compact(hosts)
+	b.hosts, b.label = len(hosts), fmt.Sprintf("postgres://%s@%s/%s", url.User(c.User), strings.Join(hosts, ","), url.PathEscape(c.Database))
 	if named {
 		b.label += "?journal=" + url.QueryEscape(name)
 	}
 	// A turn holds one connection, and reads blobs and keys through another.
 	b.config.MaxConns = max(b.config.MaxConns, 4)
-	c.ConnectTimeout, c.ValidateConnect = cmp.Or(c.ConnectTimeout, 5*time.Second), pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	c.ConnectTimeout, c.ValidateConnect = cmp.Or(c.ConnectTimeout, 3*time.Second), pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	return nil
 }
 
@@ -125,7 +127,7 @@ func (b *backend) open(ctx context.Context, opts journal.Options) (*log, error) 
 	if err != nil {
 		return nil, err
 	}
-	l := newLog(db)
+	l := &log{database: db, turn: make(chan struct{}, 1), poll: opts.Rig.Resolve().LookEvery}
 	if err := l.find(ctx, b); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}

@@ -176,11 +176,17 @@ func TestAnErasureThatWasCutShortIsFinishedByTheNextWriter(t *testing.T) {
 }
 
 func TestLeasesGoByTheDatabasesClock(t *testing.T) {
-	_, url := pgtest.Shared(t)
+	s, url := pgtest.Shared(t)
+	_, err := s.Ask(`CREATE SCHEMA IF NOT EXISTS behind;
+		CREATE OR REPLACE FUNCTION behind.clock_timestamp() RETURNS timestamptz LANGUAGE sql AS $$ SELECT pg_catalog.clock_timestamp() - interval '2 days' $$`)
+	must(t, err)
+	url += "&search_path=behind,pg_catalog"
 	late, early := host(t), host(t)
 	late.Clock, early.Clock = func() time.Time { return time.Now().Add(-time.Hour) }, func() time.Time { return time.Now().Add(time.Hour) }
 	holder, other := open(t, url, late), open(t, url, early)
-	do(t, holder, create("t"), engine.ClaimTask{Agent: "bot", Lease: engine.Duration(10 * time.Minute)})
+	if c := do(t, holder, create("t"), engine.ClaimTask{Agent: "bot", Lease: engine.Duration(10 * time.Minute)}).Claim; time.Since(c.Expires) < 24*time.Hour {
+		t.Errorf("the lease ends at %v, which is not by the database's clock", c.Expires)
+	}
 	why, err := other.Why(t.Context(), "t")
 	if must(t, err); *do(t, other, engine.Expire{}).Expired != 0 || strings.Contains(why.Reason, "lapsed") {
 		t.Errorf("a host whose clock is ahead finds that %s", why.Reason)

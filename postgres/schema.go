@@ -73,28 +73,35 @@ func checkSchema(ctx context.Context, c *pgx.Conn) (exists bool, err error) {
 	return true, err
 }
 
-func (b *backend) Create(ctx context.Context, id string, first *journal.Record, copying bool) error {
-	db, err := b.connect(journal.Options{})
+func (b *backend) Create(ctx context.Context, id string, first *journal.Record, copying bool, opts journal.Options) error {
+	db, err := b.connect(opts)
 	if err != nil {
 		return err
 	}
 	defer db.close()
-	return db.do(ctx, func(ctx context.Context, c *pgx.Conn) error {
+	instance, sent := uuid.NewString(), false
+	err = db.do(ctx, func(ctx context.Context, c *pgx.Conn) error {
 		return pgx.BeginFunc(ctx, c, func(pgx.Tx) error {
 			if err := ensureSchema(ctx, c); err != nil {
 				return err
 			}
-			var number int32
-			err := c.QueryRow(ctx, `INSERT INTO taskjournal.journals (name, id, instance, seq, hash, bytes, copying) VALUES ($1, $2, $3, 1, $4, $5, $6)
-				ON CONFLICT (name) DO NOTHING RETURNING number`, b.name, id, uuid.NewString(), first.Hash[:], len(first.Line), copying).Scan(&number)
-			if errors.Is(err, pgx.ErrNoRows) {
+			// The row is our own if an earlier try was committed without an answer.
+			tag, err := c.Exec(ctx, `WITH made AS (
+					INSERT INTO taskjournal.journals AS old (name, id, instance, seq, hash, bytes, copying) VALUES ($1, $2, $3, 1, $4, octet_length($5::bytea), $6)
+					ON CONFLICT (name) DO UPDATE SET name = old.name WHERE old.instance = excluded.instance RETURNING number
+				), first AS (INSERT INTO taskjournal.records SELECT number, 1, $5 FROM made ON CONFLICT DO NOTHING
+				), told AS (INSERT INTO taskjournal.announced SELECT number, 0 FROM made ON CONFLICT DO NOTHING) SELECT FROM made`, b.name, id, instance, first.Hash[:], first.Line, copying)
+			if err == nil && tag.RowsAffected() == 0 {
 				return final{fmt.Errorf("%w at %v", journal.ErrExists, b)}
-			} else if err == nil {
-				_, err = c.Exec(ctx, `WITH first AS (INSERT INTO taskjournal.records VALUES ($1, 1, $2)) INSERT INTO taskjournal.announced VALUES ($1, 0)`, number, first.Line)
 			}
+			sent = sent || err == nil
 			return err
 		})
 	})
+	if sent && errors.Is(err, journal.ErrUnavailable) {
+		return fmt.Errorf("%w: the journal may or may not have been created, so repeat the command: %v", journal.ErrOutcomeUnknown, err) //nolint:errorlint // That error says that nothing was done.
+	}
+	return err
 }
 
 // ensureSchema makes those who create it at the same moment take turns.

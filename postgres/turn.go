@@ -41,9 +41,7 @@ func (l *log) Begin(ctx context.Context) (journal.Tx, error) {
 	t := &turn{log: l}
 	err := l.retry(ctx, func() error { return t.lock(ctx) })
 	if err != nil {
-		if <-l.turn; errors.Is(err, journal.ErrLockTimeout) {
-			l.evict(ctx)
-		}
+		<-l.turn
 		return nil, err
 	}
 	if l.current = t; len(t.head.erasing) > 0 {
@@ -61,7 +59,7 @@ func (l *log) Begin(ctx context.Context) (journal.Tx, error) {
 
 func (t *turn) lock(ctx context.Context) (err error) {
 	l := t.log
-	ctx, cancel := context.WithTimeout(ctx, l.patience+silenceTime)
+	ctx, cancel := l.limit(ctx, l.patience+silenceTime)
 	defer cancel()
 	if t.conn, err = l.pool.Acquire(ctx); err != nil {
 		return err
@@ -85,17 +83,6 @@ func (t *turn) release() {
 	t.conn = nil
 }
 
-// evict ends the sessions that have stalled in the middle of sending a statement, while
-// they hold a head. The server's own timeout counts only the time between statements.
-func (l *log) evict(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	// It may lack the right, and then an operator must.
-	_, _ = l.pool.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-		WHERE application_name = 'taskjournal' AND datname = current_database() AND state = 'active' AND wait_event = 'ClientRead' AND backend_xid IS NOT NULL
-		AND clock_timestamp() - state_change > nullif(current_setting('idle_in_transaction_session_timeout'), '0')::interval`)
-}
-
 func (t *turn) End() journal.Position { return t.head.Position }
 func (t *turn) Now() time.Time        { return t.head.now }
 
@@ -104,7 +91,7 @@ func (t *turn) run(ctx context.Context, work func(context.Context, *pgx.Conn) er
 	if t.conn == nil {
 		return errors.New("postgres: the turn has ended")
 	}
-	limited, cancel := context.WithTimeout(ctx, silenceTime)
+	limited, cancel := t.log.limit(ctx, silenceTime)
 	defer cancel()
 	err := work(limited, t.conn.Conn())
 	if transient(err) {
@@ -164,7 +151,7 @@ func (t *turn) commit(g *journal.Group) error {
 		b.Queue(appendLines, l.number, g.Start().Seq, slices.Collect(bytes.Lines(g.Bytes())), end.Seq, end.Hash[:], len(g.Bytes()), g.Erasures())
 	}
 	b.Queue(`COMMIT`)
-	ctx, cancel := context.WithTimeout(context.Background(), max(l.patience, silenceTime))
+	ctx, cancel := l.limit(context.Background(), max(l.patience, silenceTime))
 	defer cancel()
 	err := unwarned(t.conn.Conn(), func() error { return t.conn.SendBatch(ctx, &b).Close() })
 	if t.release(); !transient(err) { // The server has said how it ended.

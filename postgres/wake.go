@@ -11,8 +11,8 @@ import (
 	"github.com/taskjournal/taskjournal/journal"
 )
 
-// lookEvery bounds how late a waiter is if a notification is lost.
-const lookEvery = time.Second
+// courtesyTime bounds the work that nothing rests on, and spaces out its tries.
+const courtesyTime = time.Second
 
 func (l *log) channel() string { return fmt.Sprint("taskjournal_", l.number) }
 
@@ -33,7 +33,7 @@ func (h *herald) announce(l *log, seq uint64) {
 		h.running = true
 		h.done.Go(func() {
 			for seq := h.next(); seq != 0; seq = h.next() {
-				ctx, cancel := context.WithTimeout(context.Background(), lookEvery)
+				ctx, cancel := context.WithTimeout(context.Background(), courtesyTime)
 				_, _ = l.pool.Exec(ctx, `WITH raised AS (UPDATE taskjournal.announced SET seq = $2 WHERE journal = $1 AND seq < $2)
 					SELECT set_config('synchronous_commit', 'off', true), pg_notify($3, '')`, l.number, seq, l.channel())
 				cancel()
@@ -81,7 +81,7 @@ func (b *bell) next(l *log) <-chan struct{} {
 				b.listen(ctx, l)
 				select {
 				case <-ctx.Done():
-				case <-time.After(lookEvery):
+				case <-time.After(courtesyTime):
 				}
 			}
 		})
@@ -115,14 +115,14 @@ func (b *bell) close() {
 }
 
 func (l *log) Wait(ctx context.Context, seq uint64) (journal.Position, error) {
-	timer := time.NewTimer(lookEvery)
+	timer := time.NewTimer(l.poll)
 	defer timer.Stop()
 	for {
 		rung := l.bell.next(l)
 		if head, err := l.Head(ctx); err != nil || head.Seq > seq {
 			return head, err
 		}
-		timer.Reset(lookEvery)
+		timer.Reset(l.poll)
 		select {
 		case <-rung:
 		case <-timer.C:

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -49,6 +50,11 @@ func checkNotURL(what, dir string) error {
 
 func inDatabase(name string) bool { return postgres.Backends("")(name) != nil }
 
+// mayHoldPassword catches a URL that is mistyped, so that it is neither quoted nor made a directory.
+func mayHoldPassword(name string) bool {
+	return strings.Contains(name, "password=") || strings.Contains(name, "@") && regexp.MustCompile(`:[^/\\]*@`).MatchString(name)
+}
+
 // checkJournalName takes a directory or a database.
 func checkJournalName(what, dir string) error {
 	if inDatabase(dir) {
@@ -57,9 +63,10 @@ func checkJournalName(what, dir string) error {
 	if err := checkNotURL(what, dir); err != nil {
 		return err
 	}
-	if strings.Contains(dir, "password=") {
-		return usage("%s looks like a database's settings, and not like a directory; write them as a postgres:// URL", what)
-	} else if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+	info, err := os.Stat(dir)
+	if err != nil && mayHoldPassword(dir) {
+		return usage("%s looks like a database's address or settings, and there is no such directory; write it as postgres://USER@HOST/DATABASE", what)
+	} else if err == nil && !info.IsDir() {
 		return usage("%q is a file, and a journal is a directory; check the path", dir)
 	}
 	return nil

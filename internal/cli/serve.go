@@ -92,15 +92,19 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
+	said := map[string]string{"url": url, "journal": a.show(f.Dir)}
+	if _, err := os.Stat(file); err == nil { // It may have been moved away, or be on another host.
+		said["token_file"] = file
+	}
 	if a.json {
-		err = writeJSON(a.out, map[string]string{"url": url, "journal": a.show(f.Dir), "token_file": file})
+		err = writeJSON(a.out, said)
 	} else {
 		a.printf("serving %s at %s\n", safe(a.show(f.Dir)), url)
 	}
 	if err = errors.Join(err, a.out.Flush()); err != nil {
 		return err
 	}
-	if _, err := os.Stat(file); err == nil {
+	if said["token_file"] != "" {
 		a.note("%s admin's token is in %s", map[bool]string{true: "a new", false: "the"}[minted], file)
 	}
 	return server.New(e, f.Options).Serve(ctx, l)

@@ -23,6 +23,9 @@ type Rig struct {
 	// After this long without a commit, a writer catches up before it takes the lock.
 	StaleAfter time.Duration
 
+	// LookEvery bounds how late a waiter on a database is if a notification is lost.
+	LookEvery time.Duration
+
 	// Elapsed is the time that has passed for processes between two readings of the clock.
 	Elapsed func(from, to time.Time) time.Duration
 
@@ -49,6 +52,7 @@ func (r *Rig) Resolve() Rig {
 	v.FrameBytes = cmp.Or(v.FrameBytes, 32<<10)
 	v.ReserveBytes = cmp.Or(v.ReserveBytes, 256<<10)
 	v.StaleAfter = cmp.Or(v.StaleAfter, 20*time.Millisecond)
+	v.LookEvery = cmp.Or(v.LookEvery, time.Second)
 	v.SnapshotEvery = cmp.Or(v.SnapshotEvery, 8192)
 	v.SnapshotAtClose = cmp.Or(v.SnapshotAtClose, 128)
 	v.MaxTail = cmp.Or(v.MaxTail, 65536)

@@ -51,7 +51,7 @@ func (s *site) start(t *testing.T) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = server.New(s.served, server.Options{}).Serve(ctx, l) // A failure shows in every request.
+		_ = server.New(s.served, server.Options{Dir: s.dir}).Serve(ctx, l) // A failure shows in every request.
 	}()
 	s.stop = sync.OnceFunc(func() {
 		cancel()

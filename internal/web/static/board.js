@@ -59,7 +59,7 @@ export const board = {
     const states = [...new Set([...always, ...counts.keys()])].sort((a, b) => rank(a) - rank(b));
     const chips = h("nav", { class: "chips", "aria-label": "States" }, ["", ...states].map((s) =>
       h("a", { class: hue(s), href: here({ state: s, page: undefined }), "data-key": s, "aria-current": s === (state ?? "") && "true" },
-        s || "all", " ", h("b", {}, count(s ? counts.get(s) ?? 0 : [...counts.values()].reduce((a, b) => a + b, 0))))));
+        s || "all", " ", !filtered && h("b", {}, count(s ? counts.get(s) ?? 0 : [...counts.values()].reduce((a, b) => a + b, 0))))));
 
     if (state || pruned) {
       /** @type {Page} */

@@ -1,0 +1,78 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// A machine that is lost closes no socket, and a statement may rightly take long. So
+// a statement that has had no answer for suspectTime sets off a look, on a connection
+// of its own, at who the primary is now.
+const suspectTime = 2 * time.Second
+
+// identify selects what tells one run of a server from any other.
+const identify = `pg_postmaster_start_time()::text`
+
+// found notes the primary that a new connection has reached.
+func (db *database) found(c *pgx.Conn, identity string) {
+	db.primary.Store(&identity)
+	db.address.Store(new(c.PgConn().Conn().RemoteAddr().String()))
+}
+
+// dialPrimary spares each new connection the wait for a silent host that is listed first.
+func (db *database) dialPrimary(dial pgconn.DialFunc) pgconn.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		if known := db.address.Load(); known != nil && *known != address {
+			return nil, errors.New("it is not the primary")
+		}
+		return dial(ctx, network, address)
+	}
+}
+
+// limit returns a context that ends after a time, or once another server is the primary.
+func (db *database) limit(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	began := db.primary.Load()
+	suspicion := time.AfterFunc(suspectTime, func() {
+		for ctx.Err() == nil {
+			if db.look(ctx); began != nil && *began != *db.primary.Load() {
+				cancel()
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(suspectTime / 2):
+			}
+		}
+	})
+	return ctx, func() {
+		suspicion.Stop()
+		cancel()
+	}
+}
+
+// look also ends a session that holds a head and has stalled in the middle of a
+// message, either way. The server's own timeout counts only the time between statements.
+func (db *database) look(ctx context.Context) {
+	if !db.looking.TryLock() {
+		return
+	}
+	defer db.looking.Unlock()
+	c, err := pgx.ConnectConfig(ctx, db.anyHost)
+	if err != nil {
+		return
+	}
+	defer func() { _ = c.Close(ctx) }()
+	var identity string
+	if c.QueryRow(ctx, `SELECT `+identify).Scan(&identity) == nil {
+		db.found(c, identity)
+	}
+	// It may lack the right, and then an operator must.
+	_, _ = c.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE backend_xid = ANY (ARRAY(SELECT xmax FROM taskjournal.journals)) AND wait_event IN ('ClientRead', 'ClientWrite')
+		AND clock_timestamp() - state_change > nullif(current_setting('idle_in_transaction_session_timeout'), '0')::interval`)
+}
