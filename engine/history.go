@@ -143,7 +143,9 @@ func (e *Engine) story(ctx context.Context, q TaskQuery) (story, error) {
 	if err != nil {
 		return story{}, err
 	}
-	if len(records) == 0 {
+	if len(records) == 0 && q.At.Seq >= t.FirstSeq {
+		return story{}, Errorf(NotFound, "task %q was created at seq %d, in an atomic batch that ends after %s; give a later seq", t.ID, t.FirstSeq, q.At)
+	} else if len(records) == 0 {
 		return story{}, Errorf(NotFound, "task %q did not exist yet at %s; it was created at seq %d", t.ID, q.At, t.FirstSeq)
 	}
 	slices.Reverse(records)
