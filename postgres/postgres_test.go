@@ -23,17 +23,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
 // host returns the options of a machine with a cache of its own.
-func host(t testing.TB) engine.Options {
-	t.Helper()
-	return engine.Options{Actor: "tester", Backends: postgres.Backends(t.TempDir())}
+func host(tb testing.TB) engine.Options {
+	tb.Helper()
+	return engine.Options{Actor: "tester", Backends: postgres.Backends(tb.TempDir())}
 }
 
 // open creates the journal if need be.

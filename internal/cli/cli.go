@@ -140,7 +140,7 @@ verify`)
 	root.InitDefaultCompletionCmd()
 	for _, c := range root.Commands() {
 		if c.Name() == "completion" {
-			c.Short, c.Example, c.RunE = "Print a completion script for bash, zsh, fish or powershell", a.examples("completion bash > ~/.local/share/bash-completion/completions/"+a.name), showHelp
+			c.Short, c.Example, c.RunE = "Print a completion script for bash, zsh, fish or powershell", a.examples("completion bash > completion.bash && source completion.bash"), showHelp
 		}
 	}
 	return root

@@ -219,12 +219,12 @@ func Pair(t *testing.T) (primary, standby *Server) {
 	return primary, standby
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
+func check(tb testing.TB, err error) {
+	tb.Helper()
 	if errors.Is(err, ErrMissing) && os.Getenv("CI") == "" {
-		t.Skip(err)
+		tb.Skip(err)
 	} else if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -236,14 +236,14 @@ var shared struct {
 
 // Shared returns a server that a package's tests share, and the URL of a journal there
 // that nobody has used. The package's TestMain calls Finish.
-func Shared(t testing.TB) (s *Server, url string) {
-	t.Helper()
+func Shared(tb testing.TB) (s *Server, url string) {
+	tb.Helper()
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.server == nil {
 		var err error
 		shared.server, err = Start()
-		check(t, err)
+		check(tb, err)
 	}
 	shared.count++
 	return shared.server, fmt.Sprint(shared.server.URL(), "&journal=j", shared.count)
