@@ -122,10 +122,17 @@ func (a *app) printStatus(s engine.Status) {
 	rows.flush()
 }
 
-// version is what the Go toolchain recorded, or "devel" for a plain build.
+// version is what the Go toolchain recorded: a tag, or a pseudo-version that names
+// the commit, with "+dirty" after either if the checkout had changes. It is
+// "devel" where nothing is recorded, as under go run.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "devel"
+	}
+	// Under a replace directive, the required version is not the code that was built.
+	if built := cmp.Or(info.Main.Replace, &info.Main); strings.HasPrefix(built.Version, "v") {
+		return built.Version
 	}
 	return "devel"
 }
