@@ -30,6 +30,12 @@ func Main() {
 	os.Exit(a.main(os.Args[1:]))
 }
 
+// Tree returns the commands of the program called name, for writing its manual.
+func Tree(name string) *cobra.Command {
+	a := &app{name: name, console: newConsole(os.Stdout, os.Stderr)}
+	return a.root()
+}
+
 // app is one run of the program.
 type app struct {
 	name  string
