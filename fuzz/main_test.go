@@ -3,6 +3,7 @@ package fuzz
 import (
 	"flag"
 	"os"
+	"runtime/debug"
 	"testing"
 )
 
@@ -25,6 +26,8 @@ func TestMain(m *testing.M) {
 	}
 	// The race detector otherwise keeps each child alive for a second.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+	// A simulation has a tiny heap and much garbage, so collecting would take a third of the time.
+	debug.SetGCPercent(800)
 	m.Run()
 }
 
