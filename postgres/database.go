@@ -39,6 +39,7 @@ type database struct {
 	anyHost          *pgx.ConnConfig
 	primary, address atomic.Pointer[string] // the last one found; address is nil once that is in doubt
 	looking          sync.Mutex
+	watched          atomic.Int32 // the journal's number, once it is known
 
 	// vet, once set, checks each new connection.
 	vet     atomic.Pointer[func(context.Context, *pgx.Conn) error]
@@ -73,8 +74,9 @@ func (b *backend) connect(opts journal.Options) (db *database, err error) {
 		}
 	}
 	db.patient.Store(b.hosts > 1 || opts.LockTimeout != 0)
-	db.anyHost = config.ConnConfig.Copy()
-	config.ConnConfig.DialFunc = db.dialPrimary(config.ConnConfig.DialFunc)
+	if db.anyHost = config.ConnConfig.Copy(); b.hosts > 1 {
+		config.ConnConfig.DialFunc = db.dialPrimary(config.ConnConfig.DialFunc)
+	}
 	db.pool, err = pgxpool.NewWithConfig(context.Background(), config)
 	return db, err
 }
@@ -229,7 +231,7 @@ func (db *database) do(ctx context.Context, work func(context.Context, *pgx.Conn
 
 func (db *database) within(ctx context.Context, limit time.Duration, work func(context.Context, *pgx.Conn) error) error {
 	return db.retry(ctx, func() error {
-		limited, cancel := db.limit(context.WithoutCancel(ctx), limit)
+		limited, cancel := db.limit(context.WithoutCancel(ctx), db.primary.Load(), limit)
 		defer cancel()
 		// A statement that is cut short costs its connection, so it gets a moment to end by itself.
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(50*time.Millisecond, cancel) })()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -139,10 +140,7 @@ func TestAStalledClientLosesItsTurn(t *testing.T) {
 	tx, err := stalled.Log().Begin(t.Context())
 	must(t, err)
 	do(t, other, create("t"))
-	var g journal.Group
-	g.Reset(tx.End())
-	must(t, g.Add([]journal.Record{{Time: tx.Now(), Stream: "s", Rev: 1, Type: "late", Actor: "a"}}))
-	if _, err := tx.Append(&g); !errors.Is(err, journal.ErrTurnLost) {
+	if err := appendLate(t, tx); !errors.Is(err, journal.ErrTurnLost) {
 		t.Errorf("got %v", err)
 	}
 	if reply := do(t, stalled, create("u")); reply.Seq != 3 {
@@ -271,4 +269,41 @@ func TestAWaiterIsWokenWithoutANotification(t *testing.T) {
 	<-listening
 	do(t, open(t, url, host(t)), create("t"))
 	must(t, <-woken)
+}
+
+// Each idle connection still leads to the silent server, and the look must not use one.
+func TestACommitSentToASilentPrimaryIsSettledOnTheNewOne(t *testing.T) {
+	t.Parallel()
+	primary, standby := pgtest.Pair(t)
+	w, _ := newWire(t, primary, pgtest.URL(primary, standby))
+	opts := host(t)
+	opts.LockTimeout = time.Hour
+	e := open(t, w.url+"&connect_timeout=1", opts)
+	do(t, e, create("before"))
+	var readers sync.WaitGroup
+	for range 16 {
+		readers.Go(func() {
+			if _, err := e.Log().Head(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	readers.Wait()
+	tx, err := e.Log().Begin(t.Context())
+	must(t, err)
+	w.silent.Store(true)
+	_, err = standby.Ask(`SELECT pg_promote()`)
+	must(t, err)
+	if err := appendLate(t, tx); !errors.Is(err, journal.ErrTurnLost) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func appendLate(t *testing.T, tx journal.Tx) error {
+	t.Helper()
+	var g journal.Group
+	g.Reset(tx.End())
+	must(t, g.Add([]journal.Record{{Time: tx.Now(), Stream: "s", Rev: 1, Type: "late", Actor: "a"}}))
+	_, err := tx.Append(&g)
+	return err
 }

@@ -68,6 +68,7 @@ func (l *log) find(ctx context.Context, b *backend) error {
 	if err != nil {
 		return fmt.Errorf("this host's cache of the journal cannot be used: %w; name another directory in TASKJOURNAL_CACHE", err)
 	}
+	l.watched.Store(l.number)
 	l.vet.Store(new(l.checkSeen))
 	if err := l.do(ctx, l.checkSeen); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 type turn struct {
 	log     *log
 	conn    *pgxpool.Conn // nil once it has ended
+	server  *string       // that it is to
 	head    headRow
 	done    bool
 	removed bool // some blobs, which only a commit makes final
@@ -59,11 +60,12 @@ func (l *log) Begin(ctx context.Context) (journal.Tx, error) {
 
 func (t *turn) lock(ctx context.Context) (err error) {
 	l := t.log
-	ctx, cancel := l.limit(ctx, l.patience+silenceTime)
+	ctx, cancel := l.limit(ctx, l.primary.Load(), l.patience+silenceTime)
 	defer cancel()
 	if t.conn, err = l.pool.Acquire(ctx); err != nil {
 		return err
 	}
+	t.server = l.primary.Load()
 	var b pgx.Batch
 	seen := l.seen.get()
 	b.Queue(`BEGIN`)
@@ -91,7 +93,7 @@ func (t *turn) run(ctx context.Context, work func(context.Context, *pgx.Conn) er
 	if t.conn == nil {
 		return errors.New("postgres: the turn has ended")
 	}
-	limited, cancel := t.log.limit(ctx, silenceTime)
+	limited, cancel := t.log.limit(ctx, t.server, silenceTime)
 	defer cancel()
 	err := work(limited, t.conn.Conn())
 	if transient(err) {
@@ -151,7 +153,7 @@ func (t *turn) commit(g *journal.Group) error {
 		b.Queue(appendLines, l.number, g.Start().Seq, slices.Collect(bytes.Lines(g.Bytes())), end.Seq, end.Hash[:], len(g.Bytes()), g.Erasures())
 	}
 	b.Queue(`COMMIT`)
-	ctx, cancel := l.limit(context.Background(), max(l.patience, silenceTime))
+	ctx, cancel := l.limit(context.Background(), t.server, max(l.patience, silenceTime))
 	defer cancel()
 	err := unwarned(t.conn.Conn(), func() error { return t.conn.SendBatch(ctx, &b).Close() })
 	if t.release(); !transient(err) { // The server has said how it ended.

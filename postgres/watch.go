@@ -20,24 +20,26 @@ const identify = `pg_postmaster_start_time()::text`
 
 // found notes the primary that a new connection has reached.
 func (db *database) found(c *pgx.Conn, identity string) {
-	db.primary.Store(&identity)
 	db.address.Store(new(c.PgConn().Conn().RemoteAddr().String()))
+	if old := db.primary.Swap(&identity); old != nil && *old != identity {
+		db.pool.Reset()
+	}
 }
 
 // dialPrimary spares each new connection the wait for a silent host that is listed first.
+// A socket's peer may go by another path than the one dialled, and is never silent.
 func (db *database) dialPrimary(dial pgconn.DialFunc) pgconn.DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		if known := db.address.Load(); known != nil && *known != address {
+		if known := db.address.Load(); known != nil && network == "tcp" && *known != address {
 			return nil, errors.New("it is not the primary")
 		}
 		return dial(ctx, network, address)
 	}
 }
 
-// limit returns a context that ends after a time, or once another server is the primary.
-func (db *database) limit(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+// limit returns a context that ends after a time, or once the primary is no longer began.
+func (db *database) limit(ctx context.Context, began *string, wait time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
-	began := db.primary.Load()
 	suspicion := time.AfterFunc(suspectTime, func() {
 		for ctx.Err() == nil {
 			if db.look(ctx); began != nil && *began != *db.primary.Load() {
@@ -55,7 +57,7 @@ func (db *database) limit(ctx context.Context, wait time.Duration) (context.Cont
 	}
 }
 
-// look also ends a session that holds a head and has stalled in the middle of a
+// look also ends a session that holds the head and has stalled in the middle of a
 // message, either way. The server's own timeout counts only the time between statements.
 func (db *database) look(ctx context.Context) {
 	if !db.looking.TryLock() {
@@ -66,6 +68,8 @@ func (db *database) look(ctx context.Context) {
 	if err != nil {
 		return
 	}
+	ctx, cancel := context.WithTimeout(ctx, suspectTime)
+	defer cancel()
 	defer func() { _ = c.Close(ctx) }()
 	var identity string
 	if c.QueryRow(ctx, `SELECT `+identify).Scan(&identity) == nil {
@@ -73,6 +77,6 @@ func (db *database) look(ctx context.Context) {
 	}
 	// It may lack the right, and then an operator must.
 	_, _ = c.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-		WHERE backend_xid = ANY (ARRAY(SELECT xmax FROM taskjournal.journals)) AND wait_event IN ('ClientRead', 'ClientWrite')
-		AND clock_timestamp() - state_change > nullif(current_setting('idle_in_transaction_session_timeout'), '0')::interval`)
+		WHERE backend_xid = (SELECT xmax FROM taskjournal.journals WHERE number = $1) AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+		AND clock_timestamp() - state_change > nullif(current_setting('idle_in_transaction_session_timeout'), '0')::interval`, db.watched.Load())
 }
