@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -79,18 +80,24 @@ func wholeState(t *testing.T, e *engine.Engine) []byte {
 	return text
 }
 
-// lacks says where got differs from want. A later release may add members to an object.
-func lacks(path string, got, want jsontext.Value) (found []string) {
+// differences lets a later release add members to an object, under names that state.json
+// has nowhere. One of its names must stay absent where it was, since that means zero.
+func differences(path string, got, want jsontext.Value, state []byte) (found []string) {
 	var members [2]map[string]jsontext.Value
 	var lists [2][]jsontext.Value
 	switch {
 	case want.Kind() == '{' && errors.Join(json.Unmarshal(got, &members[0]), json.Unmarshal(want, &members[1])) == nil:
+		for name := range members[0] {
+			if members[1][name] == nil && bytes.Contains(state, []byte(`"`+name+`":`)) {
+				found = append(found, path+" has gained "+name)
+			}
+		}
 		for name, value := range members[1] {
-			found = append(found, lacks(path+"."+name, members[0][name], value)...)
+			found = append(found, differences(path+"."+name, members[0][name], value, state)...)
 		}
 	case want.Kind() == '[' && errors.Join(json.Unmarshal(got, &lists[0]), json.Unmarshal(want, &lists[1])) == nil && len(lists[0]) == len(lists[1]):
 		for i, value := range lists[1] {
-			found = append(found, lacks(fmt.Sprintf("%s[%d]", path, i), lists[0][i], value)...)
+			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), lists[0][i], value, state)...)
 		}
 	case !bytes.Equal(got, want):
 		found = append(found, fmt.Sprintf("%s is %.200s, and was %.200s", path, got, want))
@@ -101,7 +108,13 @@ func lacks(path string, got, want jsontext.Value) (found []string) {
 func TestAJournalOfFormat1OpensToTheSameState(t *testing.T) {
 	for _, withSnapshots := range []bool{true, false} {
 		e, _ := openReleased(t, withSnapshots)
-		for _, difference := range lacks("", wholeState(t, e), released(t, "state.json")) {
+		// A release with another version of the projection passes the snapshot over, and says so.
+		status, err := e.Status(t.Context())
+		if check(t, err); withSnapshots && status.SnapshotSeq != 94 && !strings.Contains(fmt.Sprint(status.Attention), "is of version 4") {
+			t.Errorf("the snapshot was not used: %+v", status)
+		}
+		state := released(t, "state.json")
+		for _, difference := range differences("", wholeState(t, e), state, state) {
 			t.Errorf("with snapshots %v: %s", withSnapshots, difference)
 		}
 	}
