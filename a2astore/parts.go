@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -25,7 +23,7 @@ const jsonType = "application/json"
 // firstName returns the first candidate that the engine takes as a name, or "".
 func firstName(candidates ...string) string {
 	for _, name := range candidates {
-		if name != "" && len(name) <= engine.MaxNameBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl) {
+		if engine.IsName(name) {
 			return name
 		}
 	}
