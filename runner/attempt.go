@@ -266,7 +266,7 @@ func (r *Runner) finish(ctx context.Context, job *Job, result error, trace []eng
 		return err
 	}
 	if outcome.Claim.State == projection.AttemptFailed && result == nil {
-		outcome.Reason = "a required artifact is missing"
+		outcome.Reason = "a required artifact is missing; the task requires " + strings.Join(outcome.Task.Terms().Require, ", ")
 	}
 	r.Report(outcome)
 	return nil

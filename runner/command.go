@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -95,6 +97,9 @@ func (c Command) run(ctx context.Context, l launch) error {
 	}
 	cmd.WaitDelay = time.Millisecond // For standard input, which a child of the program may hold unread.
 	group, err := startGroup(cmd)
+	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; a script needs a first line that names an installed program, as #!/bin/sh does", err)
+	}
 	if err != nil {
 		return notSpawned{fmt.Errorf("%s could not be started: %w", c.Args[0], err)}
 	}

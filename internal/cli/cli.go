@@ -39,6 +39,7 @@ func Tree(name string) *cobra.Command {
 // app is one run of the program.
 type app struct {
 	name  string
+	args  []string // as they were typed
 	stdin *os.File
 	*console
 
@@ -64,6 +65,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func (a *app) main(args []string) int {
 	root := a.root()
 	root.SetArgs(args)
+	a.args = args
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err != nil && !a.started {
 		// Parsing may have stopped before it reached --json.
@@ -195,7 +197,11 @@ func (a *app) command(s spec) *cobra.Command {
 	names := strings.Fields(s.use)[1:]
 	c.Args = func(c *cobra.Command, args []string) error {
 		if len(args) > 0 && len(names) == 0 {
-			return fmt.Errorf("'%s' takes no argument, and got %.40q (a journal is named with --journal)", s.use, args[0])
+			hint := "a journal is named with --journal"
+			if c.Flags().Lookup("task") != nil {
+				hint += ", and a task with --task"
+			}
+			return fmt.Errorf("'%s' takes no argument, and got %.40q (%s)", s.use, args[0], hint)
 		}
 		if len(args) > len(names) && !strings.HasSuffix(s.use, "...") {
 			return fmt.Errorf("%d arguments are too many for '%s' (put text with spaces in quotes)", len(args), s.use)
@@ -203,7 +209,7 @@ func (a *app) command(s spec) *cobra.Command {
 		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
 			return fmt.Errorf("%s is missing from '%s'", names[len(args)], s.use)
 		}
-		return checkNotEmpty(c.Flags())
+		return checkValues(c.Flags(), a.args)
 	}
 	c.RunE = func(c *cobra.Command, args []string) error {
 		a.started, a.journalFlag = true, a.journal
@@ -212,19 +218,31 @@ func (a *app) command(s spec) *cobra.Command {
 	return c
 }
 
-// checkNotEmpty catches an unset shell variable, which would otherwise drop a
-// key or a filter, or pick another journal, in silence.
-func checkNotEmpty(flags *pflag.FlagSet) (err error) {
+// checkValues catches an unset shell variable, which would otherwise drop a key or a filter, or
+// pick another journal, in silence. In quotes it is empty, and without them it swallows the next flag.
+func checkValues(flags *pflag.FlagSet, typed []string) (err error) {
 	flags.Visit(func(f *pflag.Flag) {
-		empty := f.Value.Type() == "string" && f.Value.String() == ""
+		var values []string
 		if list, ok := f.Value.(pflag.SliceValue); ok {
-			empty = slices.Contains(list.GetSlice(), "")
+			values = list.GetSlice()
+		} else if f.Value.Type() == "string" {
+			values = []string{f.Value.String()}
 		}
-		if empty && f.Name != "reason" {
-			err = fmt.Errorf("--%s is empty; give a value or leave the flag out", f.Name)
+		for _, value := range values {
+			if value == "" && f.Name != "reason" {
+				err = fmt.Errorf("--%s is empty; give a value or leave the flag out", f.Name)
+			} else if isFlag(flags, value) && !slices.Contains(typed, "--"+f.Name+"="+value) {
+				err = fmt.Errorf("--%s has no value before the next flag; give one (if that is the value, join them with =)", f.Name)
+			}
 		}
 	})
 	return err
+}
+
+func isFlag(flags *pflag.FlagSet, arg string) bool {
+	name, dashed := strings.CutPrefix(arg, "--")
+	name, _, _ = strings.Cut(name, "=")
+	return dashed && flags.Lookup(name) != nil
 }
 
 // examples puts the program's name before each line that does not show where it goes.

@@ -46,7 +46,7 @@ func TestTheReadmeAndTheGuidesPrintWhatTheyShow(t *testing.T) {
 			for _, s := range all {
 				script += s.command + "printf '\\0%s\\0' $?\n"
 			}
-			shell := exec.CommandContext(t.Context(), "bash", "-c", script)
+			shell := exec.CommandContext(t.Context(), "bash", "-o", "pipefail", "-c", script)
 			shell.Dir = filepath.Join(home, "work")
 			shell.Env = []string{"PATH=" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "HOME=" + home, "TMPDIR=" + home, "USER=ops"}
 			check(t, os.Mkdir(shell.Dir, 0o700))

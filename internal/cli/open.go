@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -26,6 +27,9 @@ const localJournal = ".journal"
 // named returns the journal that the user has named, if any.
 func (a *app) named() (string, error) {
 	dir := cmp.Or(a.journal, os.Getenv("TASKJOURNAL"))
+	if a.serverURL() == "" && cmp.Or(a.remote.token, a.remote.tokenFile) != "" {
+		return "", usage("a token is for a server, and the journal is not a server's URL; give --journal http://HOST:PORT, or leave the token out")
+	}
 	if dir == "" {
 		return "", nil
 	}
@@ -132,6 +136,7 @@ func (a *app) defaultJournal(ctx context.Context) (string, error) {
 	} else if err == nil {
 		_ = log.Close()
 	}
+	a.note("using the journal in %s, as there is no %s here or above; --journal or TASKJOURNAL names one", dir, localJournal)
 	return dir, nil // The command reports any other trouble in its own way.
 }
 
@@ -224,6 +229,9 @@ func (a *app) explain(dir string, err error) error {
 	inner := filepath.Join(dir, localJournal)
 	if _, statErr := os.Stat(inner); statErr == nil {
 		return fmt.Errorf("%w; did you mean %s?", err, inner)
+	}
+	if _, port, _ := net.SplitHostPort(dir); port != "" && strings.Trim(port, "0123456789") == "" {
+		return fmt.Errorf("%w; a server is named as http://%s", err, dir)
 	}
 	return fmt.Errorf("%w; check the path, or create one there with '%s init'", err, a.name)
 }

@@ -63,6 +63,9 @@ func (a *app) resolveRemote() (err error) {
 			return err
 		}
 	}
+	if _, err := os.Stat(r.token); err == nil && r.tokenFile == "" {
+		return usage("--token takes the token itself, and was given a file's name; use --token-file")
+	}
 	r.token, r.tokenFile = strings.TrimSpace(cmp.Or(r.token, os.Getenv("TASKJOURNAL_TOKEN"))), ""
 	if r.caFile = cmp.Or(r.caFile, os.Getenv("TASKJOURNAL_CA_FILE")); r.caFile != "" {
 		r.caFile, err = filepath.Abs(r.caFile)

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -8,8 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +49,12 @@ second one stops them. A failed task does not change run's own exit status.`,
 	})
 	f := c.Flags()
 	f.SetInterspersed(false)
+	c.PreRun = func(_ *cobra.Command, args []string) {
+		if i := slices.IndexFunc(args, func(arg string) bool { return isFlag(f, arg) }); i >= 0 && f.ArgsLenAtDash() < 0 {
+			name, _, _ := strings.Cut(args[i], "=")
+			a.warn(fmt.Errorf("%s follows the program, and so goes to it; put run's flags first, and -- before the program", name))
+		}
+	}
 	f.StringVar(&r.Agent, "agent", "", "whose inbox to take from: an `agent` (required)")
 	f.BoolVar(&flags.once, "once", false, "run one task, or exit 4 if none is ready")
 	f.BoolVar(&flags.drain, "drain", false, "end when no task of the agent is ready, held, backing off, or waiting on one that is")
@@ -62,8 +72,11 @@ second one stops them. A failed task does not change run's own exit status.`,
 // program returns a user's program with the variables that lead it to the journal. It
 // looks for the program first, so that a typing mistake changes nothing.
 func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner.Command, err error) {
-	if _, err := exec.LookPath(args[0]); err != nil {
+	path, err := exec.LookPath(args[0])
+	if err != nil {
 		return c, usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
+	} else if err := checkScript(path); err != nil {
+		return c, err
 	}
 	c = runner.Command{Args: args, Warn: a.warn}
 	c.Env, err = a.environment(ctx)
@@ -71,6 +84,20 @@ func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner
 		c.Echo = echo{a.console}
 	}
 	return c, err
+}
+
+// checkScript catches two ways in which an editor makes a script that Unix cannot start. Each task would else use up its attempts.
+func checkScript(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil // A program may be run without being readable.
+	}
+	defer f.Close()
+	line, _ := bufio.NewReader(f).ReadSlice('\n')
+	if bytes.HasPrefix(line, []byte("\ufeff#!")) || bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r\n")) {
+		return usage("%s cannot be started, as its #! line has a CRLF ending or a byte order mark; save it as plain UTF-8 with LF endings", path)
+	}
+	return nil
 }
 
 func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []string) error {
@@ -83,7 +110,8 @@ func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []
 		return err
 	}
 	command.Grace = time.Duration(flags.grace)
-	r.Handler, r.Lease, r.Timeout, r.Report = command, time.Duration(flags.lease), time.Duration(flags.timeout), a.reporter()
+	var ran atomic.Bool
+	r.Handler, r.Lease, r.Timeout, r.Report = command, time.Duration(flags.lease), time.Duration(flags.timeout), a.reporter(&ran)
 	if flags.traceBytes != nil {
 		r.TraceBytes = max(*flags.traceBytes, 1)
 	}
@@ -115,15 +143,19 @@ func (a *app) run(ctx context.Context, r *runner.Runner, flags runFlags, args []
 	case <-aborted:
 		return cmp.Or[error](err, engine.Errorf(engine.Canceled, "stopped at once; the attempts that were running have failed"))
 	default:
+		if err == nil && flags.drain && !ran.Load() {
+			a.note("no task of the agent %q was ready; 'task list' shows each task's agent, and 'task why' what one waits for", r.Agent)
+		}
 		return err
 	}
 }
 
-func (a *app) reporter() func(runner.Outcome) {
+func (a *app) reporter(ran *atomic.Bool) func(runner.Outcome) {
 	var mu sync.Mutex
 	return func(o runner.Outcome) {
 		mu.Lock()
 		defer mu.Unlock()
+		ran.Store(true)
 		if a.json {
 			_ = writeJSON(a.out, o)
 		} else {

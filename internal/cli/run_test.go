@@ -309,3 +309,16 @@ func TestEightRunnersDrainDependentTasksWhileKilledAndPaused(t *testing.T) {
 	}
 	output(t, journalctl(dir, "verify"))
 }
+
+func TestAScriptThatCannotStartSaysWhy(t *testing.T) {
+	for script, want := range map[string]string{
+		"#!/bin/sh\r\ntrue\r\n": "CRLF", "\ufeff#!/bin/sh\n": "byte order mark", "true\n": "needs a first line", "#!/no/such/shell\n": "needs a first line",
+	} {
+		_, dir := newJournal(t, engine.CreateTask{ID: "t", To: "b", Description: "d"})
+		path := filepath.Join(t.TempDir(), "agent")
+		check(t, os.WriteFile(path, []byte(script), 0o700))
+		if out, _ := journalctl(dir, "run", "--agent", "b", "--once", "--", path).CombinedOutput(); !strings.Contains(string(out), want) {
+			t.Errorf("%q gives %s", script, out)
+		}
+	}
+}

@@ -3,11 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -16,47 +13,6 @@ import (
 
 	"github.com/taskjournal/taskjournal/engine"
 )
-
-func (a *app) initCommand() *cobra.Command {
-	return a.command(spec{
-		use: "init [DIR]", short: "Create a journal",
-		long: `DIR must be missing or empty, or be a postgres:// URL. The default is
---journal or $TASKJOURNAL, or else .journal here, which commands find from any
-directory below. On an existing journal, init changes nothing.`,
-		examples: "init\ninit /srv/fleet/journal",
-		run: func(ctx context.Context, args []string) error {
-			dir, err := a.newJournalDir(args)
-			if err != nil {
-				return err
-			}
-			return a.init(ctx, dir)
-		},
-	})
-}
-
-func (a *app) init(ctx context.Context, dir string) error {
-	e, err := engine.Create(ctx, dir, a.options())
-	existed := errors.Is(err, engine.JournalExists)
-	if existed {
-		e, err = engine.Open(ctx, dir, a.options())
-	}
-	if err != nil {
-		return err
-	}
-	switch a.engine = e; {
-	case a.json:
-		return writeJSON(a.out, struct {
-			Path    string `json:"path"`
-			ID      string `json:"id"`
-			Created bool   `json:"created"`
-		}{a.show(dir), a.engine.Log().ID(), !existed})
-	case existed:
-		a.printf("%s is a journal already; nothing was changed\n", safe(a.show(dir)))
-	default:
-		a.printf("created a journal in %s\n", safe(a.show(dir)))
-	}
-	return nil
-}
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.command(spec{
@@ -120,33 +76,4 @@ func (a *app) printStatus(s engine.Status) {
 		rows.add([]cell{{"attention", yellow}, {text: text}})
 	}
 	rows.flush()
-}
-
-// version is what the Go toolchain recorded: a tag, or a pseudo-version that names
-// the commit, with "+dirty" after either if the checkout had changes. It is
-// "devel" where nothing is recorded, as under go run.
-func version() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "devel"
-	}
-	// Under a replace directive, the required version is not the code that was built.
-	if built := cmp.Or(info.Main.Replace, &info.Main); strings.HasPrefix(built.Version, "v") {
-		return built.Version
-	}
-	return "devel"
-}
-
-func (a *app) versionCommand() *cobra.Command {
-	return a.command(spec{
-		use: "version", short: "Print the version", examples: "version --json",
-		run: func(context.Context, []string) error {
-			platform := runtime.GOOS + "/" + runtime.GOARCH
-			if a.json {
-				return writeJSON(a.out, map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
-			}
-			a.printf("%s %s (Task Journal, %s, %s)\n", a.name, version(), runtime.Version(), platform)
-			return nil
-		},
-	})
 }

@@ -60,7 +60,7 @@ func (a *app) printTask(t engine.Task) {
 	}
 	if w := t.Work; w != nil {
 		for _, fact := range [][2]string{
-			{"attempts", fmt.Sprintf("%d of %d used", w.Failures, w.MaxAttempts)},
+			{"attempts", fmt.Sprintf("%d of %d failed", w.Failures, w.MaxAttempts)},
 			{"mission", w.Mission}, {"needs", strings.Join(w.Needs, ", ")}, {"requires", strings.Join(w.Require, ", ")}, {"retry of", w.RetryOf}, {"retried as", w.RetriedAs},
 		} {
 			if fact[1] != "" {
@@ -111,15 +111,6 @@ func (a *app) taskHistory() *cobra.Command {
 		a.printEvents(events)
 		return nil
 	})
-}
-
-func writeJSONLines[T any](a *app, values []T) error {
-	for i := range values {
-		if err := writeJSON(a.out, &values[i]); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (a *app) taskList() *cobra.Command {
