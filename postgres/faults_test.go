@@ -164,6 +164,21 @@ func TestAClientThatStallsInMidMessageLosesItsTurn(t *testing.T) {
 	must(t, <-done)
 }
 
+// The waiter stays long enough to look at the holder, whose own time is far from over.
+func TestAWaiterWithAShorterTimeoutLeavesAnIdleHolderItsTurn(t *testing.T) {
+	t.Parallel()
+	_, url := pgtest.Shared(t)
+	opts := host(t)
+	opts.LockTimeout = 3 * time.Second
+	holder, waiter := open(t, url+"&idle_in_transaction_session_timeout=3600000", host(t)), open(t, url+"&idle_in_transaction_session_timeout=1000", opts)
+	tx, err := holder.Log().Begin(t.Context())
+	must(t, err)
+	if _, err := try(t, waiter, create("t")); !errors.Is(err, engine.LockTimeout) {
+		t.Errorf("the waiter got %v", err)
+	}
+	must(t, appendLate(t, tx))
+}
+
 // The lock timeout is an hour, so only a look at who is the primary can end the wait.
 func TestAPrimaryThatGoesSilentIsLeftForTheNewOne(t *testing.T) {
 	t.Parallel()
