@@ -88,7 +88,7 @@ func A2A(t *engine.Task, content func(projection.Blob) ([]byte, error)) (Task, e
 			ours.Erased++
 			continue
 		}
-		m := message{ID: cmp.Or(ev.Metadata["message_id"], fmt.Sprint("seq-", ev.Seq)), Role: "ROLE_AGENT", Parts: parts(ev.Parts)}
+		m := message{ID: out.idOf(ev, "message_id"), Role: "ROLE_AGENT", Parts: parts(ev.Parts)}
 		if ev.Role == "user" || ev.Role == t.From && ev.Role != "agent" {
 			m.Role = "ROLE_USER"
 		}
@@ -105,9 +105,14 @@ func A2A(t *engine.Task, content func(projection.Blob) ([]byte, error)) (Task, e
 	return out, nil
 }
 
+// idOf gives a record that has no id of its own the one that package a2astore serves it under.
+func (t *Task) idOf(ev engine.Event, key string) string {
+	return cmp.Or(ev.Metadata[key], fmt.Sprintf("%s-%d", t.ID, ev.Rev))
+}
+
 // attach folds an artifact as A2A does: one with a known id replaces that, or is appended to it.
 func (t *Task) attach(ev engine.Event, content func(projection.Blob) ([]byte, error)) error {
-	a := artifact{ID: cmp.Or(ev.Metadata["artifact_id"], fmt.Sprint("seq-", ev.Seq)), Name: ev.Name, Parts: parts(ev.Parts)}
+	a := artifact{ID: t.idOf(ev, "artifact_id"), Name: ev.Name, Parts: parts(ev.Parts)}
 	if r := ev.Receipt; r != nil {
 		raw, err := content(r.Blob())
 		if err != nil {
