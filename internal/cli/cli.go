@@ -76,6 +76,8 @@ func (a *app) main(args []string) int {
 		a.json = a.json || slices.Contains(flags, "--json")
 		if strings.HasPrefix(err.Error(), "unknown shorthand") {
 			err = fmt.Errorf("%w (put -- before text that starts with a dash)", err)
+		} else if own := ownFlags(cmd); strings.HasPrefix(err.Error(), "unknown flag") && own != "" {
+			err = fmt.Errorf("%w (its own flags are %s)", err, own)
 		}
 		err = usage("%s; see '%s --help'", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
 	}
@@ -97,6 +99,16 @@ func (a *app) main(args []string) int {
 		}
 	}
 	return status
+}
+
+func ownFlags(cmd *cobra.Command) string {
+	var names []string
+	cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden && f.Name != "help" {
+			names = append(names, "--"+f.Name)
+		}
+	})
+	return strings.Join(names, ", ")
 }
 
 func usage(format string, args ...any) error {
