@@ -81,68 +81,10 @@ func (b *backend) connect(opts journal.Options) (db *database, err error) {
 	return db, err
 }
 
-// settings selects what checkDurable takes.
-const settings = `current_setting('fsync'), current_setting('synchronous_commit'), current_setting('synchronous_standby_names')`
-
-type durability struct{ fsync, commit, standbys string }
-
-func (db *database) checkDurable(d durability) error {
-	var fault string
-	switch {
-	case d.fsync != "on":
-		fault = "fsync is off"
-	case d.commit == "off":
-		fault = "synchronous_commit is off"
-	case d.commit == "local" && d.standbys != "":
-		fault = "synchronous_commit is local, so that commits do not wait for the synchronous standbys"
-	default:
-		return nil
-	}
-	return final{invalid("%s would not commit durably: %s. Set that to on, for the server, the role or in the URL", db.label, fault)}
-}
-
-// admit pins synchronous_commit, which a reload of the server's settings could otherwise change under a commit.
-func (db *database) admit(ctx context.Context, c *pgx.Conn) error {
-	var d durability
-	var identity string
-	err := c.QueryRow(ctx, `SELECT `+identify+`, `+settings+`, set_config('synchronous_commit', current_setting('synchronous_commit'), false)`).
-		Scan(&identity, &d.fsync, &d.commit, &d.standbys, nil)
-	if err == nil {
-		db.found(c, identity)
-		err = db.checkDurable(d)
-	}
-	if vet := db.vet.Load(); vet != nil && err == nil {
-		err = (*vet)(ctx, c)
-	}
-	return err
-}
-
-// warned marks a connection that has had a warning. The one that matters says that a
-// commit's wait for its standby was canceled, and that commit reports success.
-const warned = "taskjournal.warned"
-
-var errUnconfirmed = errors.New("the server did not wait for its standby")
-
-// unwarned runs work, which fails if the server warns meanwhile.
-func unwarned(c *pgx.Conn, work func() error) error {
-	delete(c.PgConn().CustomData(), warned)
-	err := work()
-	if _, was := c.PgConn().CustomData()[warned]; was && err == nil {
-		return errUnconfirmed
-	}
-	return err
-}
-
-// confirm returns once all that the server has committed is as durable as it promises.
-// It commits a transaction that writes to the server's own log, and to no table.
-func confirm(ctx context.Context, c *pgx.Conn) error {
-	return unwarned(c, func() error {
-		_, err := c.Exec(ctx, `SELECT pg_logical_emit_message(true, 'taskjournal', '')`)
-		return err
-	})
-}
-
-const lockNotAvailable = "55P03"
+const (
+	lockNotAvailable  = "55P03"
+	protocolViolation = "08P01"
+)
 
 // codeOf returns "" unless the server has given its word. One that dies gives none: it
 // may have written a commit first. A refusal to connect is fatal too, and is its word.
@@ -193,6 +135,8 @@ func (db *database) retry(ctx context.Context, work func() error) error {
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case codeOf(err) == protocolViolation && strings.Contains(err.Error(), "startup parameter"):
+			return db.describe(db.pooled())
 		case !transient(err):
 			return db.describe(err)
 		}
