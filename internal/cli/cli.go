@@ -65,7 +65,9 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func (a *app) main(args []string) int {
 	root := a.root()
 	root.SetArgs(args)
-	a.args = args
+	if a.args = args; len(args) > 0 && args[0] == cobra.ShellCompRequestCmd {
+		unquoteUsages(root)
+	}
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err != nil && !a.started {
 		// Parsing may have stopped before it reached --json.
@@ -99,16 +101,6 @@ func (a *app) main(args []string) int {
 		}
 	}
 	return status
-}
-
-func ownFlags(cmd *cobra.Command) string {
-	var names []string
-	cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
-		if !f.Hidden && f.Name != "help" {
-			names = append(names, "--"+f.Name)
-		}
-	})
-	return strings.Join(names, ", ")
 }
 
 func usage(format string, args ...any) error {
@@ -228,33 +220,6 @@ func (a *app) command(s spec) *cobra.Command {
 		return s.run(c.Context(), args)
 	}
 	return c
-}
-
-// checkValues catches an unset shell variable, which would otherwise drop a key or a filter, or
-// pick another journal, in silence. In quotes it is empty, and without them it swallows the next flag.
-func checkValues(flags *pflag.FlagSet, typed []string) (err error) {
-	flags.Visit(func(f *pflag.Flag) {
-		var values []string
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		} else if f.Value.Type() == "string" {
-			values = []string{f.Value.String()}
-		}
-		for _, value := range values {
-			if value == "" && f.Name != "reason" {
-				err = fmt.Errorf("--%s is empty; give a value or leave the flag out", f.Name)
-			} else if isFlag(flags, value) && !slices.Contains(typed, "--"+f.Name+"="+value) {
-				err = fmt.Errorf("--%s has no value before the next flag; give one (if that is the value, join them with =)", f.Name)
-			}
-		}
-	})
-	return err
-}
-
-func isFlag(flags *pflag.FlagSet, arg string) bool {
-	name, dashed := strings.CutPrefix(arg, "--")
-	name, _, _ = strings.Cut(name, "=")
-	return dashed && flags.Lookup(name) != nil
 }
 
 // examples puts the program's name before each line that does not show where it goes.
