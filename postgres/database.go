@@ -76,7 +76,11 @@ func (b *backend) connect(opts journal.Options) (db *database, err error) {
 	db.patient.Store(b.hosts > 1 || opts.LockTimeout != 0)
 	if db.anyHost = config.ConnConfig.Copy(); b.hosts > 1 {
 		config.ConnConfig.DialFunc = db.dialPrimary(config.ConnConfig.DialFunc)
+	} else {
+		config.ConnConfig.LookupFunc = db.primaryFirst(config.ConnConfig.LookupFunc)
 	}
+	// A ping to a silent server would keep its place in the pool, and retry finds a dead connection anyway.
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	db.pool, err = pgxpool.NewWithConfig(context.Background(), config)
 	return db, err
 }
@@ -179,10 +183,29 @@ func (db *database) within(ctx context.Context, limit time.Duration, work func(c
 		defer cancel()
 		// A statement that is cut short costs its connection, so it gets a moment to end by itself.
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(50*time.Millisecond, cancel) })()
-		return db.pool.AcquireFunc(limited, func(c *pgxpool.Conn) error {
-			return unwarned(c.Conn(), func() error { return work(limited, c.Conn()) })
+		return db.borrow(limited, func(c *pgx.Conn) error {
+			return unwarned(c, func() error { return work(limited, c) })
 		})
 	})
+}
+
+func (db *database) borrow(ctx context.Context, work func(*pgx.Conn) error) error {
+	c, err := db.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer giveBack(c)
+	return work(c.Conn())
+}
+
+// giveBack frees a broken connection's place in the pool at once. pgx goes on closing
+// it, which takes 15 s if the server is silent, and the pool would wait for that.
+func giveBack(c *pgxpool.Conn) {
+	if c.Conn().IsClosed() {
+		c.Hijack()
+	} else {
+		c.Release()
+	}
 }
 
 func (db *database) exec(ctx context.Context, sql string, args ...any) error {

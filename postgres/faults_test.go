@@ -1,12 +1,14 @@
 package postgres_test
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -99,6 +101,24 @@ func TestAClientThatStallsInMidMessageLosesItsTurn(t *testing.T) {
 		t.Errorf("the other writer is at seq %d", reply.Seq)
 	}
 	must(t, <-done)
+}
+
+// Each answer fits the server's buffer, so it waits in the last flush of one, where it counts as idle.
+func TestAClientThatStopsReadingLosesItsTurn(t *testing.T) {
+	t.Parallel()
+	s, url := pgtest.Shared(t)
+	e := open(t, url+"&idle_in_transaction_session_timeout=1000", host(t))
+	deaf, err := pgx.Connect(t.Context(), s.URL())
+	must(t, err)
+	defer deaf.PgConn().Conn().Close()
+	_, err = deaf.Exec(t.Context(), `BEGIN; SELECT FROM taskjournal.journals WHERE id = '`+e.Log().ID()+`' FOR NO KEY UPDATE`)
+	must(t, err)
+	query, err := (&pgproto3.Query{String: `SELECT repeat('x', 7000)`}).Encode(nil)
+	must(t, err)
+	go func() { _, _ = deaf.PgConn().Conn().Write(bytes.Repeat(query, 10_000)) }()
+	if reply := do(t, e, create("t")); reply.Seq != 2 {
+		t.Errorf("the other writer is at seq %d", reply.Seq)
+	}
 }
 
 // The waiter stays long enough to look at the holder, whose own time is far from over.

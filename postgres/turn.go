@@ -81,7 +81,7 @@ func (t *turn) lock(ctx context.Context) (err error) {
 
 // release closes a connection whose transaction is still open, which ends that.
 func (t *turn) release() {
-	t.conn.Release()
+	giveBack(t.conn)
 	t.conn = nil
 }
 

@@ -34,8 +34,11 @@ func (h *herald) announce(l *log, seq uint64) {
 		h.done.Go(func() {
 			for seq := h.next(); seq != 0; seq = h.next() {
 				ctx, cancel := context.WithTimeout(context.Background(), courtesyTime)
-				_, _ = l.pool.Exec(ctx, `WITH raised AS (UPDATE taskjournal.announced SET seq = $2 WHERE journal = $1 AND seq < $2)
-					SELECT set_config('synchronous_commit', 'off', true), pg_notify($3, '')`, l.number, seq, l.channel())
+				_ = l.borrow(ctx, func(c *pgx.Conn) error {
+					_, err := c.Exec(ctx, `WITH raised AS (UPDATE taskjournal.announced SET seq = $2 WHERE journal = $1 AND seq < $2)
+						SELECT set_config('synchronous_commit', 'off', true), pg_notify($3, '')`, l.number, seq, l.channel())
+					return err
+				})
 				cancel()
 			}
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,6 +35,20 @@ func (db *database) dialPrimary(dial pgconn.DialFunc) pgconn.DialFunc {
 			return nil, errors.New("it is not the primary")
 		}
 		return dial(ctx, network, address)
+	}
+}
+
+// primaryFirst does the same for one name with several addresses. It leaves none out,
+// since a name's addresses may differ from one lookup to the next.
+func (db *database) primaryFirst(lookup pgconn.LookupFunc) pgconn.LookupFunc {
+	return func(ctx context.Context, host string) ([]string, error) {
+		found, err := lookup(ctx, host)
+		if known := db.address.Load(); known != nil {
+			if ip, _, _ := net.SplitHostPort(*known); slices.Contains(found, ip) {
+				found = append([]string{ip}, slices.DeleteFunc(slices.Clone(found), func(other string) bool { return other == ip })...)
+			}
+		}
+		return found, err
 	}
 }
 
@@ -77,6 +92,7 @@ func (db *database) look(ctx context.Context) {
 	}
 	// It may lack the right, and then an operator must.
 	_, _ = c.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-		WHERE backend_xid = (SELECT xmax FROM taskjournal.journals WHERE number = $1) AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+		WHERE backend_xid = (SELECT xmax FROM taskjournal.journals WHERE number = $1)
+		AND (wait_event = 'ClientWrite' OR wait_event = 'ClientRead' AND state = 'active')
 		AND clock_timestamp() - state_change > nullif(current_setting('idle_in_transaction_session_timeout'), '0')::interval`, db.watched.Load())
 }
