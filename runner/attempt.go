@@ -265,7 +265,7 @@ func (r *Runner) finish(ctx context.Context, job *Job, result error, trace []eng
 	if err != nil {
 		return err
 	}
-	if outcome.Claim.State == projection.AttemptFailed && result == nil {
+	if c := outcome.Claim; c.State == projection.AttemptFailed && c.ExitStatus != nil && *c.ExitStatus == 0 && !c.Late {
 		outcome.Reason = "a required artifact is missing; the task requires " + strings.Join(outcome.Task.Terms().Require, ", ")
 	}
 	r.Report(outcome)

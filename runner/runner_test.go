@@ -59,6 +59,21 @@ func TestJobsRunTogetherAndEachEndsInItsOwnWay(t *testing.T) {
 	}
 }
 
+func TestAFailureIsPutDownToAnArtifactOnlyIfTheWorkSucceeded(t *testing.T) {
+	for status, want := range []string{"a required artifact is missing; the task requires report", ""} {
+		e := journalWith(t)
+		_, err := e.Do(t.Context(), engine.Request{Command: engine.CreateTask{To: "b", Description: "d", Require: []string{"report"}}})
+		check(t, err)
+		var got Outcome
+		r := Runner{Journal: e, Agent: "b", Mode: Drain, Report: func(o Outcome) { got = o }, Handler: Func(func(ctx context.Context, job *Job) error {
+			return job.do(ctx, engine.FinishAttempt{Claim: job.Claim.ID, ExitStatus: &status})
+		})}
+		if check(t, r.Run(t.Context())); got.Task.State != "failed" || got.Reason != want {
+			t.Errorf("with status %d the task is %q, for the reason %q", status, got.Task.State, got.Reason)
+		}
+	}
+}
+
 func TestEndingTheContextFinishesTheRunningTaskAndTakesNoOther(t *testing.T) {
 	e := journalWith(t, "first", "second")
 	ctx, stop := context.WithCancel(t.Context())
