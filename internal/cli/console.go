@@ -82,6 +82,13 @@ func (c *console) note(format string, args ...any) {
 	}
 }
 
+// alert is a note that a script must not miss, so under --json it is a warning.
+func (c *console) alert(format string, args ...any) {
+	if c.note(format, args...); c.json {
+		c.warn(fmt.Errorf(format, args...))
+	}
+}
+
 func (c *console) tell(kind, message string) {
 	c.stderr(func(w io.Writer) {
 		if c.json {

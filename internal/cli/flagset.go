@@ -22,7 +22,7 @@ func checkValues(flags *pflag.FlagSet, typed []string) (err error) {
 		for _, value := range values {
 			if value == "" && f.Name != "reason" {
 				err = fmt.Errorf("--%s is empty; give a value or leave the flag out", f.Name)
-			} else if isFlag(flags, value) && !slices.Contains(typed, "--"+f.Name+"="+value) {
+			} else if isFlag(flags, value) && !strings.Contains(value, " ") && !slices.Contains(typed, "--"+f.Name+"="+value) {
 				err = fmt.Errorf("--%s has no value before the next flag; give one (if that is the value, join them with =)", f.Name)
 			}
 		}

@@ -127,7 +127,7 @@ func (a *app) defaultJournal(ctx context.Context) (string, error) {
 	if errors.Is(err, journal.ErrNoJournal) {
 		var e *engine.Engine
 		if e, err = engine.Create(ctx, dir, a.options()); err == nil {
-			a.note("created a journal in %s", dir)
+			a.alert("created a journal in %s", dir)
 			return dir, e.Close()
 		} else if errors.Is(err, engine.JournalExists) {
 			return dir, nil
@@ -136,7 +136,7 @@ func (a *app) defaultJournal(ctx context.Context) (string, error) {
 	} else if err == nil {
 		_ = log.Close()
 	}
-	a.note("using the journal in %s, as there is no %s here or above; --journal or TASKJOURNAL names one", dir, localJournal)
+	a.alert("using the journal in %s, as there is no %s here or above; --journal or TASKJOURNAL names one", dir, localJournal)
 	return dir, nil // The command reports any other trouble in its own way.
 }
 
@@ -230,7 +230,7 @@ func (a *app) explain(dir string, err error) error {
 	if _, statErr := os.Stat(inner); statErr == nil {
 		return fmt.Errorf("%w; did you mean %s?", err, inner)
 	}
-	if _, port, _ := net.SplitHostPort(dir); port != "" && strings.Trim(port, "0123456789") == "" {
+	if _, port, _ := net.SplitHostPort(dir); port != "" && strings.Trim(port, "0123456789") == "" && filepath.Base(dir) == dir {
 		return fmt.Errorf("%w; a server is named as http://%s", err, dir)
 	}
 	return fmt.Errorf("%w; check the path, or create one there with '%s init'", err, a.name)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -75,7 +75,7 @@ func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner
 	path, err := exec.LookPath(args[0])
 	if err != nil {
 		return c, usage("the program cannot be run: %v; check its path and permissions, and put ./ before a file that is here", err)
-	} else if err := checkScript(path); err != nil {
+	} else if err := a.checkScript(path); err != nil {
 		return c, err
 	}
 	c = runner.Command{Args: args, Warn: a.warn}
@@ -86,17 +86,25 @@ func (a *app) program(ctx context.Context, args []string, echoes bool) (c runner
 	return c, err
 }
 
-// checkScript catches two ways in which an editor makes a script that Unix cannot start. Each task would else use up its attempts.
-func checkScript(path string) error {
+// checkScript catches what an editor on Windows does to a #! line. A CR becomes part of the
+// line's last word, which no program has in its name, and only some ignore in an option.
+func (a *app) checkScript(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil // A program may be run without being readable.
 	}
 	defer f.Close()
-	line, _ := bufio.NewReader(f).ReadSlice('\n')
-	if bytes.HasPrefix(line, []byte("\ufeff#!")) || bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r\n")) {
-		return usage("%s cannot be started, as its #! line has a CRLF ending or a byte order mark; save it as plain UTF-8 with LF endings", path)
+	first, _ := bufio.NewReader(f).ReadSlice('\n')
+	line, bom := strings.CutPrefix(string(first), "\ufeff")
+	line, script := strings.CutPrefix(line, "#!")
+	if !script || !bom && !strings.HasSuffix(line, "\r\n") {
+		return nil
 	}
+	const advice = "save it as plain UTF-8 with LF endings"
+	if words := strings.Fields(line); bom || len(words) == 1 || len(words) == 2 && filepath.Base(words[0]) == "env" {
+		return usage("%s cannot be started, as its #! line has a CRLF ending or a byte order mark; %s", path, advice)
+	}
+	a.warn(fmt.Errorf("the #! line of %s has a CRLF ending, which a shell refuses; if it fails, %s", path, advice))
 	return nil
 }
 

@@ -312,6 +312,7 @@ func TestEightRunnersDrainDependentTasksWhileKilledAndPaused(t *testing.T) {
 
 func TestAScriptThatCannotStartSaysWhy(t *testing.T) {
 	for script, want := range map[string]string{
+		"#!/usr/bin/env sh\r\n": "cannot be started", "#!/bin/echo works\r\n": "t completed", "#!/bin/sh -e\r\n": "CRLF",
 		"#!/bin/sh\r\ntrue\r\n": "CRLF", "\ufeff#!/bin/sh\n": "byte order mark", "true\n": "needs a first line", "#!/no/such/shell\n": "needs a first line",
 	} {
 		_, dir := newJournal(t, engine.CreateTask{ID: "t", To: "b", Description: "d"})
