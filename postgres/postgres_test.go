@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -88,11 +90,21 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+var databases atomic.Int32
+
+// newDatabase returns s with an empty database, however often a test is run.
+func newDatabase(t *testing.T, s *pgtest.Server) *pgtest.Server {
+	t.Helper()
+	other := *s
+	other.Database = "db" + strconv.Itoa(int(databases.Add(1)))
+	_, err := s.Ask(`CREATE DATABASE ` + other.Database)
+	must(t, err)
+	return &other
+}
+
 func TestOfManyWhoCreateAJournalInANewDatabaseOneDoes(t *testing.T) {
 	s, _ := pgtest.Shared(t)
-	_, err := s.Ask(`CREATE DATABASE fresh`)
-	must(t, err)
-	url := strings.Replace(s.URL(), "/postgres?", "/fresh?", 1)
+	url := newDatabase(t, s).URL()
 	if _, err := engine.Open(t.Context(), url, host(t)); !errors.Is(err, engine.NoJournal) {
 		t.Errorf("before that, opening gives %v", err)
 	}
@@ -219,11 +231,8 @@ func TestWhatCannotBeUsedIsRefusedWithoutThePassword(t *testing.T) {
 	s, url := pgtest.Shared(t)
 	open(t, url, host(t))
 	careless := pgtest.Need(t, "fsync=off")
-	_, err := s.Ask(`CREATE DATABASE later`)
-	must(t, err)
-	later := *s
-	later.Database = "later"
-	_, err = later.Ask(`CREATE SCHEMA taskjournal; CREATE TABLE taskjournal.version AS SELECT 2 AS version`)
+	later := newDatabase(t, s)
+	_, err := later.Ask(`CREATE SCHEMA taskjournal; CREATE TABLE taskjournal.version AS SELECT 2 AS version`)
 	must(t, err)
 	for want, url := range map[string]string{
 		"synchronous_commit is off": url + "&synchronous_commit=off",
