@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,6 +44,31 @@ func TestAnAbandonedWaitDoesNotKeepTheLock(t *testing.T) {
 		check(t, locks[i].Acquire(t.Context(), time.Minute))
 		locks[i].Release()
 	}
+}
+
+func TestALockHasOneHolderThoughEachRemovesItsFile(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no file that is open")
+	}
+	name := filepath.Join(t.TempDir(), "lock")
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			for turns := 0; turns < 500 && !t.Failed(); {
+				release, err := vfs.OS{}.TryLock(name)
+				if errors.Is(err, vfs.ErrBusy) {
+					continue
+				} else if err == nil {
+					err = os.Remove(name) // Only a second holder can have been first.
+					release()
+				}
+				if turns++; err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	group.Wait()
 }
 
 func TestACachedFileSeesWritesAndSurvivesTruncation(t *testing.T) {

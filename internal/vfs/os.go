@@ -1,8 +1,10 @@
 package vfs
 
 import (
+	"errors"
 	"io/fs"
 	"os"
+	"runtime"
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/gofrs/flock"
@@ -44,7 +46,28 @@ func (o OS) TryLock(name string) (func(), error) {
 	if !held {
 		return nil, ErrBusy
 	}
+	if err := checkNamed(l); err != nil {
+		_ = l.Unlock()
+		return nil, err
+	}
 	return func() { _ = l.Unlock() }, nil
+}
+
+// checkNamed gives ErrBusy if another holder removed the file between its opening and
+// its locking. The lock of a file that has lost its name excludes nobody.
+func checkNamed(l *flock.Flock) error {
+	if runtime.GOOS == "windows" { // It removes no file that is open.
+		return nil
+	}
+	locked, err := l.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(l.Path())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(locked, named) {
+		return ErrBusy
+	}
+	return err
 }
 
 // Watch implements FS.

@@ -51,7 +51,8 @@ type FS interface {
 	SyncDir(dir string) error
 	// OpenLock prepares a lock that is taken many times on an existing file.
 	OpenLock(name string) (Lock, error)
-	// TryLock takes a lock once, creating its file, or returns ErrBusy.
+	// TryLock takes a lock once, creating its file, or returns ErrBusy. A holder
+	// may remove the file: no other caller then gets the lock of the removed one.
 	TryLock(name string) (release func(), err error)
 	// Watch calls changed, from any goroutine, when a file may have been
 	// written. Calls are hints: some may be missed.

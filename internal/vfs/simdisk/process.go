@@ -198,7 +198,15 @@ func (p *Process) SyncDir(path string) error {
 func (p *Process) Watch(string, func()) (func(), error) { return nil, errors.ErrUnsupported }
 
 // OpenLock implements vfs.FS.
-func (p *Process) OpenLock(path string) (l vfs.Lock, err error) {
+func (p *Process) OpenLock(path string) (vfs.Lock, error) {
+	l, err := p.openLock(path)
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (p *Process) openLock(path string) (l *lock, err error) {
 	err = p.with("open", path, func(_ *node, _ string, n *node) error {
 		l = &lock{p: p, node: n, path: path}
 		return nil
@@ -211,11 +219,22 @@ func (p *Process) TryLock(path string) (func(), error) {
 	if _, err := p.Open(path, vfs.Ensure); err != nil {
 		return nil, err
 	}
-	l, err := p.OpenLock(path)
+	l, err := p.openLock(path)
+	if err == nil {
+		err = l.Acquire(context.Background(), 0)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return l.Release, l.Acquire(context.Background(), 0)
+	// This look gives no other process a turn, since only a lock's holder removes its file.
+	p.disk.mu.Lock()
+	_, _, named, _ := p.find(path)
+	p.disk.mu.Unlock()
+	if named != l.node {
+		l.Release()
+		return nil, vfs.ErrBusy
+	}
+	return l.Release, nil
 }
 
 type lock struct {
