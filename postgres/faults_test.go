@@ -136,18 +136,27 @@ func TestAWaiterWithAShorterTimeoutLeavesAnIdleHolderItsTurn(t *testing.T) {
 	must(t, appendLate(t, tx))
 }
 
-// The lock timeout is an hour, so only a look at who is the primary can end the wait.
-func TestAPrimaryThatGoesSilentIsLeftForTheNewOne(t *testing.T) {
-	t.Parallel()
+// openOnPair returns a journal with one task, and a function that silences its primary and promotes
+// the standby. The lock timeout is an hour, so only a look at who is the primary can end a wait.
+func openOnPair(t *testing.T) (*engine.Engine, func()) {
+	t.Helper()
 	primary, standby := pgtest.Pair(t)
 	w, _ := newWire(t, primary, pgtest.URL(primary, standby))
 	opts := host(t)
 	opts.LockTimeout = time.Hour
 	e := open(t, w.url+"&connect_timeout=1", opts)
 	do(t, e, create("before"))
-	w.silent.Store(true)
-	_, err := standby.Ask(`SELECT pg_promote()`)
-	must(t, err)
+	return e, func() {
+		w.silent.Store(true)
+		_, err := standby.Ask(`SELECT pg_promote()`)
+		must(t, err)
+	}
+}
+
+func TestAPrimaryThatGoesSilentIsLeftForTheNewOne(t *testing.T) {
+	t.Parallel()
+	e, failOver := openOnPair(t)
+	failOver()
 	if reply := do(t, e, create("after")); reply.Seq != 3 {
 		t.Errorf("it goes on at seq %d", reply.Seq)
 	}
@@ -246,12 +255,7 @@ func TestAWaiterIsWokenWithoutANotification(t *testing.T) {
 // Each idle connection still leads to the silent server, and the look must not use one.
 func TestACommitSentToASilentPrimaryIsSettledOnTheNewOne(t *testing.T) {
 	t.Parallel()
-	primary, standby := pgtest.Pair(t)
-	w, _ := newWire(t, primary, pgtest.URL(primary, standby))
-	opts := host(t)
-	opts.LockTimeout = time.Hour
-	e := open(t, w.url+"&connect_timeout=1", opts)
-	do(t, e, create("before"))
+	e, failOver := openOnPair(t)
 	var readers sync.WaitGroup
 	for range 16 {
 		readers.Go(func() {
@@ -263,9 +267,7 @@ func TestACommitSentToASilentPrimaryIsSettledOnTheNewOne(t *testing.T) {
 	readers.Wait()
 	tx, err := e.Log().Begin(t.Context())
 	must(t, err)
-	w.silent.Store(true)
-	_, err = standby.Ask(`SELECT pg_promote()`)
-	must(t, err)
+	failOver()
 	if err := appendLate(t, tx); !errors.Is(err, journal.ErrTurnLost) {
 		t.Errorf("got %v", err)
 	}
