@@ -98,6 +98,8 @@ type Engine struct {
 	origin      *Engine // if this one is a past of it
 	damage      *Damage
 	closing     sync.Once
+
+	finishedErasure atomic.Uint64 // the seq of one that LastErasure has found finished
 }
 
 // Open opens the journal in a directory, or in one of Options.Backends, and recovers

@@ -182,3 +182,22 @@ func (e *Engine) erasing() bool {
 	log, ok := e.log.(erasingLog)
 	return ok && log.Erasing()
 }
+
+// LastErasure returns the seq of the latest erasure, or 0, and whether its text has left the journal
+// yet. A program that keeps text which it has read reads it again whenever either of these changes.
+func (e *Engine) LastErasure(ctx context.Context) (seq uint64, finished bool, err error) {
+	e = e.present()
+	seq, err = ask(ctx, e, func() (uint64, error) { return e.state.LogIndex().ErasedAt(ctx, 0) })
+	log, ok := e.log.(interface {
+		Unerased(context.Context) (bool, error)
+	})
+	if err != nil || !ok || seq == 0 || seq == e.finishedErasure.Load() {
+		return seq, err == nil, err
+	}
+	unfinished, err := log.Unerased(ctx)
+	if err != nil || unfinished {
+		return seq, false, wrap(err)
+	}
+	e.finishedErasure.Store(seq)
+	return seq, true, nil
+}

@@ -18,6 +18,8 @@ type InboxQuery struct {
 	Limit int    // for each of the kinds; default 100, at most 1000
 	// Agents lists several inboxes as one.
 	Agents AnyOf `param:"agent"`
+	// Describe gives each task the start of its description, at the cost of a read of the log.
+	Describe bool
 }
 
 // InboxPage is the front of an inbox.
@@ -62,6 +64,13 @@ func (e *Engine) Inbox(ctx context.Context, q InboxQuery) (page InboxPage, err e
 	}, func(_ int, why *Why) { page.Tasks = append(page.Tasks, *why) })
 	if err != nil {
 		return InboxPage{}, err
+	}
+	for i := 0; q.Describe && i < len(page.Tasks); i++ {
+		t := Task{Task: page.Tasks[i].Task}
+		if err := e.readShortDescription(ctx, &t); err != nil {
+			return InboxPage{}, wrap(err)
+		}
+		page.Tasks[i].Description = t.Description
 	}
 	return page, wrap(e.readPauses(ctx, page.Inboxes))
 }

@@ -18,13 +18,17 @@ type PauseInbox struct {
 	Agent  string `json:"agent,omitzero"`
 	All    bool   `json:"all,omitzero"`
 	Reason string `json:"reason,omitzero"`
+	// ExpectPause, here and in ResumeInbox, refuses the command with StaleRev unless the pause
+	// that is in force has this seq. 0 stands for none. With All, it is about the pause of all inboxes.
+	ExpectPause *uint64 `json:"expect_pause,omitzero"`
 }
 
 // ResumeInbox ends a pause. With All it ends every pause. Without a key it writes nothing if there is none.
 type ResumeInbox struct {
-	Agent  string `json:"agent,omitzero"`
-	All    bool   `json:"all,omitzero"`
-	Reason string `json:"reason,omitzero"`
+	Agent       string  `json:"agent,omitzero"`
+	All         bool    `json:"all,omitzero"`
+	Reason      string  `json:"reason,omitzero"`
+	ExpectPause *uint64 `json:"expect_pause,omitzero"`
 }
 
 // LimitInbox sets how many tasks of an agent, or of a concurrency key, may be held at a time.
@@ -44,6 +48,7 @@ type controlStep struct {
 	data, body         []byte
 	changes            func(*projection.Tx) (bool, error) // nil if it always does
 	warnOfUnknownAgent bool
+	expectPause        *uint64
 }
 
 func (s *controlStep) stream() string {
@@ -57,6 +62,9 @@ func (s *controlStep) stream() string {
 }
 
 func (s *controlStep) run(b *builder, reply *Reply) error {
+	if err := s.checkPause(b); err != nil {
+		return err
+	}
 	if s.warnOfUnknownAgent && s.agent != "" {
 		known, err := knowsAgent(b, s.agent)
 		if err != nil {
@@ -75,6 +83,23 @@ func (s *controlStep) run(b *builder, reply *Reply) error {
 		}
 	}
 	return b.emit(s.stream(), s.recordType, s.data, s.body)
+}
+
+// checkPause refuses a command that was decided on when another pause was in force.
+func (s *controlStep) checkPause(b *builder) error {
+	if s.expectPause == nil {
+		return nil
+	}
+	control, err := b.tx.Control(s.agent, "")
+	switch p := control.Pause; {
+	case err != nil:
+		return err
+	case p == nil && *s.expectPause != 0:
+		return Errorf(StaleRev, "the pause of seq %d is not in force, nor is any other; read the status again and decide anew", *s.expectPause)
+	case p != nil && p.Seq != *s.expectPause:
+		return Errorf(StaleRev, "%s, at seq %d; read the status again and decide anew", pauseOf(control).sentence(s.agent, b.now), p.Seq)
+	}
+	return nil
 }
 
 // knowsAgent reports whether an agent has an open task, or a pause of its own.
@@ -96,23 +121,24 @@ func (s *controlStep) describe(r *commandRecords, reply *Reply) error {
 }
 
 // switchStep returns the step of a pause or a resumption.
-func (p *preparation) switchStep(recordType, agent string, all bool, reason string) (*controlStep, error) {
-	if all == (agent != "") {
+func (p *preparation) switchStep(recordType string, c PauseInbox) (*controlStep, error) {
+	if c.All == (c.Agent != "") {
 		return nil, Errorf(InvalidArgument, "name one agent, or give all, and not both")
 	}
-	if err := cmp.Or(checkOptionalName("agent", agent), checkText("reason", reason, MaxTextBytes)); err != nil {
+	if err := cmp.Or(checkOptionalName("agent", c.Agent), checkText("reason", c.Reason, MaxTextBytes)); err != nil {
 		return nil, err
 	}
-	p.warnOfSpaces("agent", agent)
-	return &controlStep{agent: agent, recordType: recordType, body: p.reasonBody(p.screen.Text("reason", reason)), warnOfUnknownAgent: true}, nil
+	p.warnOfSpaces("agent", c.Agent)
+	body := p.reasonBody(p.screen.Text("reason", c.Reason))
+	return &controlStep{agent: c.Agent, recordType: recordType, body: body, warnOfUnknownAgent: true, expectPause: c.ExpectPause}, nil
 }
 
 func (c PauseInbox) prepare(p *preparation) (step, error) {
-	return p.switchStep(projection.TypeInboxPaused, c.Agent, c.All, c.Reason)
+	return p.switchStep(projection.TypeInboxPaused, c)
 }
 
 func (c ResumeInbox) prepare(p *preparation) (step, error) {
-	s, err := p.switchStep(projection.TypeInboxResumed, c.Agent, c.All, c.Reason)
+	s, err := p.switchStep(projection.TypeInboxResumed, PauseInbox(c))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/projection"
@@ -36,18 +37,22 @@ type TaskFilter struct {
 	Until      time.Time           `json:"until,omitzero"`
 	// Sort says which time Since and Until are about.
 	Sort TaskOrder `json:"sort,omitzero"`
+
+	Search string `json:"search,omitzero"`
+	Needs  string `json:"needs,omitzero"`
 }
 
 func (f *TaskFilter) query() TaskListQuery {
 	return TaskListQuery{
 		States: Any(f.States...), Agents: Any(f.Agents...), Parents: Any(f.Parents...), Texts: Any(f.Texts...), MetadataIn: f.Metadata,
-		Pending: f.Pending, Unresolved: f.Unresolved, Since: f.Since, Until: f.Until, Sort: f.Sort,
+		Pending: f.Pending, Unresolved: f.Unresolved, Since: f.Since, Until: f.Until, Sort: f.Sort, Search: f.Search, Needs: f.Needs,
 	}
 }
 
 // picksAll reports whether the filter rules no task out.
 func (f *TaskFilter) picksAll() bool {
-	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Texts)+len(f.Metadata) == 0 && !f.Pending && !f.Unresolved && f.Since.IsZero() && f.Until.IsZero()
+	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Texts)+len(f.Metadata)+len(f.Search)+len(f.Needs) == 0 &&
+		!f.Pending && !f.Unresolved && f.Since.IsZero() && f.Until.IsZero()
 }
 
 // givenEmpty reports whether a list was given with no value. Its sender means no task, and
@@ -63,7 +68,7 @@ func (s *Selection) check() error {
 		return Errorf(InvalidArgument, "give ids or a filter, and not both")
 	case len(s.IDs) > maxListed:
 		return tooMany("ids", maxListed)
-	case slices.Contains(values, ""): // An unset variable would otherwise pick every task.
+	case slices.Contains(values, ""), s.Filter.Search != "" && strings.TrimSpace(s.Filter.Search) == "": // An unset variable would otherwise pick every task.
 		return Errorf(InvalidArgument, "a value of the filter is empty; give one, or leave it out")
 	case slices.ContainsFunc([][]string{s.IDs, s.Filter.States, s.Filter.Agents, s.Filter.Parents, s.Filter.Texts}, givenEmpty):
 		return Errorf(InvalidArgument, "the list of ids or a list of the filter is empty; give it a value, or leave it out")
@@ -126,7 +131,7 @@ func (s *Selection) stage(ctx context.Context, e *Engine, wants func(*projection
 			return nil, err
 		}
 	}
-	byText := len(s.Filter.Texts)+len(s.Filter.Metadata) > 0
+	byText := len(s.Filter.Texts)+len(s.Filter.Metadata)+len(s.Filter.Search) > 0
 	if !byText && read == nil {
 		return p, nil
 	}

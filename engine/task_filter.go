@@ -16,6 +16,7 @@ type taskFilter struct {
 	TaskListQuery
 	indexed                        projection.Filter // the part that an index can answer
 	states, agents, parents, texts filter            // states are folded, and texts in lower case
+	words                          []string          // of Search, in lower case
 }
 
 func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, error) {
@@ -33,6 +34,17 @@ func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, 
 			return nil, err
 		}
 	}
+	if q.Needs != "" {
+		var err error
+		f.indexed.Needs, err = e.namesOfNeed(ctx, q.Needs)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := checkText("search", q.Search, MaxTextBytes); err != nil {
+		return nil, err
+	}
+	f.words = set(strings.Fields(strings.ToLower(q.Search)))
 	for _, state := range states {
 		if err := e.checkState(ctx, state); err != nil {
 			return nil, err
@@ -44,6 +56,18 @@ func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, 
 		f.texts = append(f.texts, strings.ToLower(text))
 	}
 	return f, nil
+}
+
+// namesOfNeed returns the ids by which other tasks need one.
+func (e *Engine) namesOfNeed(ctx context.Context, id string) (names []string, err error) {
+	err = e.state.Inspect(ctx, func(tx *projection.Tx) error {
+		t, err := tx.Task(projection.TaskStreams + id)
+		if err == nil {
+			names, err = tx.NamesOf(t)
+		}
+		return err
+	})
+	return names, err
 }
 
 func (q *TaskListQuery) checkOrder() error {
@@ -91,10 +115,15 @@ func (f *taskFilter) passesText(t *Task) bool {
 			return false
 		}
 	}
-	return len(f.texts) == 0 || slices.ContainsFunc([]string{t.ID, t.From, t.To, t.Description}, func(field string) bool {
-		field = strings.ToLower(field)
-		return slices.ContainsFunc(f.texts, func(text string) bool { return strings.Contains(field, text) })
-	})
+	if len(f.texts)+len(f.words) == 0 {
+		return true
+	}
+	fields := []string{strings.ToLower(t.ID), strings.ToLower(t.From), strings.ToLower(t.To), strings.ToLower(t.Description)}
+	has := func(text string) bool {
+		return slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(field, text) })
+	}
+	lacks := func(word string) bool { return !has(word) }
+	return (len(f.texts) == 0 || slices.ContainsFunc(f.texts, has)) && !slices.ContainsFunc(f.words, lacks)
 }
 
 // checkState keeps a mistyped state from passing for an empty list.

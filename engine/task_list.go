@@ -57,6 +57,12 @@ type TaskListQuery struct {
 	AfterTime    time.Time // the NextTime of the previous page
 	// Explain gives each task its Standing and its Reason, which costs a few reads of the log for one that has failed.
 	Explain bool
+
+	// Search has words, each of which must be in the id, an agent's name or the description, in any
+	// order and letter case. It costs what Text does.
+	Search string
+	// Needs picks the tasks that need the one with this id.
+	Needs string
 }
 
 // TaskOrder is the order of a listing.
@@ -174,6 +180,18 @@ func (e *Engine) explainPage(ctx context.Context, page []listedTask) error {
 	}, func(i int, why *Why) {
 		page[i].Standing, page[i].Reason = why.Standing, fmt.Sprintf("%.*s", maxListedReason, why.brief())
 	})
+}
+
+// AgentList has names that tasks are from or to, in order.
+type AgentList struct {
+	Agents []string `json:"agents"`
+	More   bool     `json:"more"` // there are over 1,000
+}
+
+// Agents lists the agents of all tasks that have not been pruned. Its cost follows their number, and not that of the tasks.
+func (e *Engine) Agents(ctx context.Context) (AgentList, error) {
+	names, err := ask(ctx, e, func() ([]string, error) { return e.state.AgentNames(ctx, maxPage+1) })
+	return AgentList{Agents: names[:min(len(names), maxPage)], More: len(names) > maxPage}, err
 }
 
 func (t *Task) textBytes() int {

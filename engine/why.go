@@ -30,6 +30,11 @@ type Why struct {
 	Failure string `json:"failure,omitzero"`
 	// Next has the arguments of the command that lets it go on, if one does. TEXT stands for what only the user knows.
 	Next []string `json:"next,omitempty"`
+
+	// Lapsed is set if it is held by a claim whose lease has run out.
+	Lapsed bool `json:"lapsed,omitzero"`
+	// Description is the start of the task's, if an [InboxQuery] asks for that.
+	Description string `json:"description,omitzero"`
 }
 
 // Pause is a pause of an inbox, with its reason.
@@ -114,7 +119,7 @@ func explain(causes *causeFinder, t *projection.Task) (why Why, err error) {
 		if err != nil {
 			return why, err
 		}
-		why.Claim = new(*c)
+		why.Claim, why.Lapsed = new(*c), c.Live() && !causes.now.Before(c.Expires)
 	}
 	why.Next = nextCommand(t, why.Standing)
 	if t.Terminal || why.Standing == projection.NoInbox {

@@ -116,6 +116,15 @@ func (tx *Tx) CountDependents(t *Task) (count int, err error) {
 	return count, err
 }
 
+// NamesOf returns the ids that stand for t as a need, its own first.
+func (tx *Tx) NamesOf(t *Task) (ids []string, err error) {
+	err = tx.eachNameOf(t, func(id string) error {
+		ids = append(ids, id)
+		return nil
+	})
+	return ids, err
+}
+
 // eachNameOf visits the ids that stand for t as a need: its own, and those of the tasks
 // whose dependents it has taken over.
 func (tx *Tx) eachNameOf(t *Task, visit func(id string) error) error {

@@ -27,6 +27,7 @@ const (
 
 	// The first release's snapshots lack the rest.
 	byParent     = snapshot.ScanOnly + "c"
+	byNeed       = snapshot.ScanOnly + "d" // an id among the task's Needs
 	byUnresolved = snapshot.ScanOnly + "f"
 	// byUpdate is in order of UpdatedAt. Each task is in one of its lists, which updateList names.
 	byUpdate = snapshot.ScanOnly + "u"
@@ -50,7 +51,7 @@ func (l list) prefix() string { return l.kind + l.name + "\x00" }
 
 // inFirstRelease reports whether that release's snapshots have the list.
 func (l list) inFirstRelease() bool {
-	return l.kind != byParent && l.kind != byUnresolved && l.kind != byUpdate
+	return l.kind != byParent && l.kind != byNeed && l.kind != byUnresolved && l.kind != byUpdate
 }
 
 // position is where a task is in a list. Its time is 0 in a list by creation.
@@ -101,7 +102,7 @@ type listing struct {
 
 func (l listing) key() string { return l.list.key(l.at) }
 
-// listings appends t's entries in the lists. t may be nil.
+// listings appends t's entries in the lists, other than those of byNeed. t may be nil.
 func (t *Task) listings(in []listing) []listing {
 	if t == nil {
 		return in
@@ -129,6 +130,34 @@ func (t *Task) listings(in []listing) []listing {
 		add(byUnresolved, "")
 	}
 	return in
+}
+
+// listedNeeds returns the ids under which byNeed has t, which may be nil. There can be thousands.
+func (t *Task) listedNeeds() []string {
+	if t == nil || t.Pruned {
+		return nil
+	}
+	return t.work().Needs
+}
+
+// needChanges adds to some lists the entries of byNeed that go with a change of one task.
+func needChanges(byList map[list][]snapshot.Entry, was, is *Task) {
+	before, after := was.listedNeeds(), is.listedNeeds()
+	if slices.Equal(before, after) {
+		return
+	}
+	// addOthers gives a value to the entry of each id that is not among some others. A nil value removes it.
+	addOthers := func(ids, others []string, value []byte) {
+		others = slices.Sorted(slices.Values(others))
+		for _, id := range ids {
+			if _, found := slices.BinarySearch(others, id); !found {
+				l := list{byNeed, id}
+				byList[l] = append(byList[l], snapshot.Entry{Key: l.key(is.position(false)), Value: value})
+			}
+		}
+	}
+	addOthers(before, after, nil)
+	addOthers(after, before, []byte(is.ID))
 }
 
 // updateList returns t's list of byUpdate, given its folded state.
@@ -273,6 +302,7 @@ func indexChanges(base *snapshot.Snapshot, changed []*Task, known *recentTasks, 
 				byList[l.list] = append(byList[l.list], snapshot.Entry{Key: l.key(), Value: id})
 			}
 		}
+		needChanges(byList, was, is)
 		return qs.move(TaskStreams+is.ID, was, is)
 	})
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/snapshot"
@@ -31,7 +30,7 @@ func (s *State) TasksWith(ctx context.Context, index LogIndex, metadata map[stri
 			return scanTasks(ctx, f, s.recentTasks(f), filter, after, pass)
 		}
 		defer among.base.Close()
-		return among.scanTasks(ctx, f, s.recentTasks(f), filter, after, pass)
+		return scanPicked(ctx, f, s.recentTasks(f), filter, after, among, pass)
 	})
 }
 
@@ -118,37 +117,6 @@ func (c *candidates) readRecent(ctx context.Context, s *State, spans []Span) err
 	}
 	for i := range c.conditions {
 		slices.Sort(c.conditions[i].recent)
-	}
-	return nil
-}
-
-// maxSorted is how many candidates a listing by update sorts. With more, it walks the lists by update.
-const maxSorted = 1024
-
-// scanTasks is the function of that name for the candidates alone.
-func (c *candidates) scanTasks(ctx context.Context, f frozenTable, recent []*Task, filter Filter, after uint64, visit func(Task) bool) error {
-	if !filter.ByUpdate {
-		c.rewind(filter.Newest)
-		return scanAmong(ctx, f, recent, filter, after, c, visit)
-	}
-	unordered := filter
-	unordered.ByUpdate, unordered.Since, unordered.Until = false, time.Time{}, time.Time{}
-	var few []*Task
-	err := c.scanTasks(ctx, f, recent, unordered, 0, func(t Task) bool {
-		few = append(few, &t)
-		return len(few) <= maxSorted
-	})
-	if err != nil {
-		return err
-	}
-	if len(few) > maxSorted {
-		return scanAmong(ctx, f, recent, filter, after, c, visit)
-	}
-	low, high := filter.bounds(after)
-	for _, next := range recentRun(few, &filter, low, high).ahead {
-		if !visit(*next.task) {
-			break
-		}
 	}
 	return nil
 }

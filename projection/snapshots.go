@@ -16,7 +16,7 @@ import (
 // The first release's have the same values, and lack some indexes. A journal that has no other
 // is opened from one of those, and is replayed only when such an index is needed.
 const (
-	snapshotVersion        = 5
+	snapshotVersion        = 6
 	earlierSnapshotVersion = 4
 )
 

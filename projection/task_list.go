@@ -20,7 +20,9 @@ type Filter struct {
 	Pending bool   // open, and if Agent is set, to that agent
 	Pruned  bool   // the pruned tasks, instead of the others
 
-	Parent     string
+	Parent string
+	// Needs picks the tasks that have one of these ids among their Needs. [Tx.NamesOf] gives those of one task.
+	Needs      []string
 	Unresolved bool // failed, and not retried
 	// Since and Until bound a task's CreatedAt, or with ByUpdate its UpdatedAt. Both are included.
 	Since, Until time.Time
@@ -40,6 +42,7 @@ func (f *Filter) match(t *Task) bool {
 		(f.Agent == "" || t.To == f.Agent || t.From == f.Agent && !f.Pending) &&
 		(f.State == "" || t.State == f.State || statemachine.Fold(t.State) == statemachine.Fold(f.State)) &&
 		(f.Parent == "" || t.work().Parent == f.Parent) && (!f.Unresolved || t.Unresolved()) &&
+		(len(f.Needs) == 0 || slices.ContainsFunc(f.Needs, func(id string) bool { return slices.Contains(t.work().Needs, id) })) &&
 		(f.Since.IsZero() || !when.Before(f.Since)) && (f.Until.IsZero() || !when.After(f.Until))
 }
 
@@ -68,6 +71,11 @@ func (f *Filter) list() list {
 // lists returns the lists of base that together have all tasks which match, in the filter's order.
 func (f *Filter) lists(base *snapshot.Snapshot) (lists []list, err error) {
 	switch {
+	case !f.ByUpdate && !f.Pruned && len(f.Needs) > 0:
+		for _, id := range f.Needs {
+			lists = append(lists, list{byNeed, id})
+		}
+		return lists, nil
 	case !f.ByUpdate:
 		return []list{f.list()}, nil
 	case f.Pruned:
@@ -135,10 +143,49 @@ func (tx *Tx) Tasks(filter Filter, visit func(Task) bool) error {
 // scanTasks merges lists of f's snapshot with the tasks changed since, which take the place of
 // their older selves. recent has those in order of creation.
 func scanTasks(ctx context.Context, f frozenTable, recent []*Task, filter Filter, after uint64, visit func(Task) bool) error {
-	return scanAmong(ctx, f, recent, filter, after, nil, visit)
+	return scanPicked(ctx, f, recent, filter, after, nil, visit)
 }
 
-// scanAmong is scanTasks for some candidates, or with nil for all tasks. In order of creation, the
+// maxSorted is the most tasks that a listing by update sorts in memory.
+const maxSorted = 1024
+
+// scanPicked is scanTasks for some candidates, or with nil for all tasks. The lists by update know only
+// a task's state. So if other indexes leave few tasks, those are read in order of creation, and sorted.
+func scanPicked(ctx context.Context, f frozenTable, recent []*Task, filter Filter, after uint64, among *candidates, visit func(Task) bool) error {
+	if !filter.ByUpdate || among == nil && !filter.namesOthers() {
+		return scanAmong(ctx, f, recent, filter, after, among, visit)
+	}
+	unordered := filter
+	unordered.ByUpdate, unordered.Since, unordered.Until = false, time.Time{}, time.Time{}
+	if among == nil { // Otherwise all of a long list might be read to find that few of its tasks are in a state.
+		unordered.State, unordered.Unresolved = "", false
+	}
+	var few []*Task
+	err := scanAmong(ctx, f, recent, unordered, 0, among, func(t Task) bool {
+		few = append(few, &t)
+		return len(few) <= maxSorted
+	})
+	if err != nil {
+		return err
+	}
+	if len(few) > maxSorted {
+		return scanAmong(ctx, f, recent, filter, after, among, visit)
+	}
+	low, high := filter.bounds(after)
+	for _, next := range recentRun(few, &filter, low, high).ahead {
+		if !visit(*next.task) {
+			break
+		}
+	}
+	return nil
+}
+
+// namesOthers reports whether the filter names an agent, a parent or a need that has a list of its own.
+func (f *Filter) namesOthers() bool {
+	return !f.Pruned && (f.Agent != "" || f.Parent != "" || len(f.Needs) > 0)
+}
+
+// scanAmong is scanPicked along the lists of the filter's own order. In order of creation, the
 // lists and the candidates each skip to where the other stands, so the shorter sets the cost.
 func scanAmong(ctx context.Context, f frozenTable, recent []*Task, filter Filter, after uint64, among *candidates, visit func(Task) bool) error {
 	lists, err := filter.lists(f.base)
@@ -148,7 +195,11 @@ func scanAmong(ctx context.Context, f frozenTable, recent []*Task, filter Filter
 	if f.unindexed && (filter.ByUpdate || !lists[0].inFirstRelease()) {
 		return errUnindexed
 	}
+	if among != nil && !filter.ByUpdate {
+		among.rewind(filter.Newest)
+	}
 	low, high := filter.bounds(after)
+	var last position
 	runs := []*taskRun{recentRun(recent, &filter, low, high)}
 	for _, l := range lists {
 		runs = append(runs, &taskRun{base: f.base, list: l, low: low, high: high, page: firstListPage})
@@ -168,7 +219,11 @@ func scanAmong(ctx context.Context, f frozenTable, recent []*Task, filter Filter
 		if err != nil {
 			return err
 		}
-		if t != nil && filter.match(t) && !visit(*t) {
+		if t == nil || next.at == last || !filter.match(t) { // A task may be in the lists of several needs.
+			continue
+		}
+		last = next.at
+		if !visit(*t) {
 			return nil
 		}
 	}

@@ -124,6 +124,9 @@ func (c *comparison) wantValue(key string, text []byte, val value) error {
 	case *Task:
 		c.counts.add(v, 1)
 		c.listings = v.listings(c.listings[:0])
+		for _, need := range v.listedNeeds() {
+			c.listings = append(c.listings, listing{list{byNeed, need}, v.position(false)})
+		}
 		id := []byte(v.ID)
 		for _, l := range c.listings {
 			if !c.earlier || l.list.inFirstRelease() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/app/activity"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
@@ -60,6 +61,24 @@ func machines(e *engine.Engine, ctx context.Context, _ None) (MachineList, error
 		list.Machines = append(list.Machines, m.Definition())
 	}
 	return list, err
+}
+
+func agents(e *engine.Engine, ctx context.Context, _ None) (engine.AgentList, error) {
+	return e.Agents(ctx)
+}
+
+func now(e *engine.Engine, ctx context.Context, _ None) (p Present, err error) {
+	p.Seq, err = e.Resolve(ctx, engine.Point{})
+	if err != nil {
+		return p, err
+	}
+	p.Erasure, p.Erased, err = e.LastErasure(ctx)
+	p.Time, p.Damaged = time.Now().UTC(), e.Damage() != nil
+	return p, err
+}
+
+func activitySums(e *engine.Engine, ctx context.Context, q activity.Query) (activity.Page, error) {
+	return activity.Sum(ctx, e, q)
 }
 
 func schedules(e *engine.Engine, ctx context.Context, _ None) (ScheduleList, error) {

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"time"
+
 	"github.com/taskjournal/taskjournal/audit"
 	"github.com/taskjournal/taskjournal/engine"
 	"github.com/taskjournal/taskjournal/journal"
@@ -60,6 +62,8 @@ type ArtifactParams struct {
 type BlobParams struct {
 	Digest journal.Hash
 	Run    string
+	// Verify has the content checked before any is sent, so that damage is a refusal and not an answer that is cut off.
+	Verify bool
 }
 
 // HeadParams has either At, or After and Wait.
@@ -109,6 +113,19 @@ type Identity struct {
 	Agent   string   `json:"agent"`
 	// Damage is set if only the first part of the journal is served.
 	Damage *engine.Damage `json:"damage,omitzero"`
+	// Actions are those that its roles allow, apart from what it may do as a runner.
+	Actions []string `json:"actions"`
+}
+
+// Present is what a client polls for, to learn whether what it has read is out of date.
+type Present struct {
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	// Erasure is the seq of the latest erasure, or 0. Erased is false while its text may still be read.
+	Erasure uint64 `json:"erasure"`
+	Erased  bool   `json:"erased"`
+	// Damaged is set if only the first part of the journal is served.
+	Damaged bool `json:"damaged"`
 }
 
 // EventList is a task's events.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/taskjournal/taskjournal/audit"
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/app/activity"
 	"github.com/taskjournal/taskjournal/journal"
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -49,6 +50,14 @@ var (
 		Route:  Route{Path: "/v1/tasks/{id}/latest", Access: Scoped, Past: true, Quick: true, Summary: "The state of a task's latest retry, or else its own"},
 		scope:  func(q Named) []engine.Scope { return taskScopes(q.ID) },
 		answer: byID[Named]((*engine.Engine).Latest),
+	})
+	Graph = declare(Endpoint[Named, engine.Graph]{
+		Route:  Route{Path: "/v1/tasks/{id}/graph", Access: Readers, Past: true, Summary: "A task's parent, needs, dependents and children: counts, and the first few of each"},
+		answer: byID[Named]((*engine.Engine).Graph),
+	})
+	Agents = declare(Endpoint[None, engine.AgentList]{
+		Route:  Route{Path: "/v1/agents", Access: Readers, Past: true, Summary: "The names that tasks are from or to"},
+		answer: agents,
 	})
 	Schedules = declare(Endpoint[None, ScheduleList]{
 		Route:  Route{Path: "/v1/schedules", Access: Readers, Past: true, Summary: "List the schedules by name"},
@@ -113,7 +122,7 @@ var (
 // Missions and definitions.
 var (
 	Missions = declare(Endpoint[engine.MissionListQuery, engine.MissionPage]{
-		Route:  Route{Path: "/v1/missions", Access: Readers, Past: true, Summary: "List missions by id"},
+		Route:  Route{Path: "/v1/missions", Access: Readers, Past: true, Summary: "List missions by id, or with latest by their last change"},
 		answer: (*engine.Engine).Missions,
 	})
 	Mission = declare(Endpoint[Named, engine.Mission]{
@@ -145,6 +154,14 @@ var (
 		answer: head,
 		wait:   func(q HeadParams) engine.Duration { return q.Wait },
 		await:  awaitHead,
+	})
+	Now = declare(Endpoint[None, Present]{
+		Route:  Route{Path: "/v1/now", Access: Readers, Quick: true, Summary: "The end of the log, the server's time and the latest erasure, for a client that polls"},
+		answer: now,
+	})
+	Activity = declare(Endpoint[activity.Query, activity.Page]{
+		Route:  Route{Path: "/v1/activity", Access: Readers, Summary: "Completions, failures, waiting time and usage, summed over intervals of time; give next as from for what is new"},
+		answer: activitySums,
 	})
 	Records = declare(Endpoint[engine.RecordQuery, RecordList]{
 		Route:  Route{Path: "/v1/records", Access: Readers, Summary: "The stored lines of a task, a mission or a stream"},

@@ -54,6 +54,7 @@ func (a *app) switchCommand(s spec, done string, command func(engine.PauseInbox)
 		return fmt.Sprintf("%s %s (seq %d)", safe(cmp.Or(fields.Agent, "all inboxes")), done, r.Seq)
 	})
 	c.Flags().BoolVar(&fields.All, "all", false, "every inbox, also of agents that have no task yet")
+	c.Flags().Var(countFlag[uint64]{&fields.ExpectPause}, "expect-pause", "refuse unless the pause in force has this `seq`, which status --json gives; 0 for none")
 	reasonFlag(c, &fields.Reason)
 	return c
 }

@@ -24,6 +24,8 @@ func (t *taskFilter) addFlags(c *cobra.Command) {
 	anyOf(c, &t.States, "state", "only tasks in this `state`")
 	anyOf(c, &t.Agents, "agent", "only tasks from or to this `agent`")
 	anyOf(c, &t.Texts, "text", "only tasks with this `text`, in any letter case, in their id, agents or description")
+	f.StringVar(&t.Search, "search", "", "only tasks with all of these `words`, in any order, where --text looks")
+	f.StringVar(&t.Needs, "needs", "", "only the tasks that need the one with this `id`")
 	anyOf(c, &t.Parents, "parent", "only the children of the task with this `id`")
 	f.BoolVar(&t.Pending, "pending", false, "only open tasks; with --agent, only those to that agent")
 	f.BoolVar(&t.Unresolved, "unresolved", false, "only tasks that have failed, and have not been retried")

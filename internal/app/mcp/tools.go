@@ -54,6 +54,7 @@ type listArguments struct {
 	Agent   string `json:"agent,omitzero"`
 	Pending bool   `json:"pending,omitzero"`
 	Text    string `json:"text,omitzero"`
+	Search  string `json:"search,omitzero"`
 	After   uint64 `json:"after,omitzero"`
 	Limit   int    `json:"limit,omitzero"`
 }
@@ -72,9 +73,9 @@ type inboxArguments struct {
 const pageSize = 25
 
 func (s server) addQueries() {
-	addQuery(s, "task_list", "List tasks, oldest first, 25 at a time. pending keeps the open ones, and text searches descriptions. If the reply has next, give that as after for more.",
+	addQuery(s, "task_list", "List tasks, oldest first, 25 at a time. pending keeps the open ones, search finds words in any order, and text an exact phrase. If the reply has next, give that as after for more.",
 		func(ctx context.Context, a listArguments) (engine.TaskPage, error) {
-			return api.Tasks.Ask(ctx, s.journal, engine.TaskListQuery{State: a.State, Agent: a.Agent, Pending: a.Pending, Text: a.Text, After: a.After, Limit: cmp.Or(a.Limit, pageSize)})
+			return api.Tasks.Ask(ctx, s.journal, engine.TaskListQuery{State: a.State, Agent: a.Agent, Pending: a.Pending, Text: a.Text, Search: a.Search, After: a.After, Limit: cmp.Or(a.Limit, pageSize)})
 		})
 	addQuery(s, "task_show", "Show a task with its latest messages, transitions and artifacts.",
 		func(ctx context.Context, a showArguments) (engine.Task, error) {

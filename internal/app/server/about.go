@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -31,6 +32,18 @@ func (s *Server) addAbout() {
 	handle(s, api.Identify, func(c *call, _ api.None) error {
 		return answer(c, &api.Identity{
 			Journal: s.engine.Log().ID(), Token: c.grant.Token, Actor: c.actor, Roles: c.grant.Roles, Agent: cmp.Or(c.grant.Agent, c.actor), Damage: s.engine.Damage(),
+			Actions: unscopedActions(c.grant.Roles),
 		})
 	})
+}
+
+// unscopedActions returns the actions that some roles allow in every inbox.
+func unscopedActions(roles []string) (names []string) {
+	grant := engine.Grant{Roles: slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return role == engine.RoleRunner })}
+	for _, a := range engine.Actions() {
+		if grant.Has(a.Roles...) {
+			names = append(names, a.Name)
+		}
+	}
+	return names
 }

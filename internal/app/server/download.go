@@ -21,7 +21,23 @@ func (c *call) download(q api.BlobParams) error {
 	if err != nil {
 		return err
 	}
+	if q.Verify {
+		if err := c.checkContent(blob); err != nil {
+			return err
+		}
+	}
 	return c.send(blob)
+}
+
+// checkContent reads a blob to its end, where its digest is checked.
+func (c *call) checkContent(blob projection.Blob) error {
+	content, err := c.engine.OpenBlob(c.r.Context(), blob)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(io.Discard, content)
+	return err
 }
 
 // checkRunHas is for a runner. The run is known to be its own, and the content must be the run's.

@@ -1,81 +1,58 @@
 package web_test
 
 import (
-	"context"
-	"flag"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/browser"
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
-var screenshots = flag.String("screenshots", "", "a `directory` for pictures of each view: light, dark and narrow")
-
 // patience is reached only by a test that fails.
-const patience = 20 * time.Second
+const patience = 10 * time.Second
 
-// tab is a page in Chromium, with all that it has asked for and complained of.
+// driver is what the tests need of any browser's tab.
+type driver interface {
+	navigate(url string) error
+	// evaluate returns the value of an expression, which is a string or a promise of one.
+	evaluate(expression string) (string, error)
+	// press takes text, and the keys of package kb.
+	press(keys string) error
+}
+
+// tab is a page in a browser, with all that it has asked for and complained of.
 type tab struct {
-	ctx context.Context //nolint:containedctx // chromedp names a tab by its context.
+	driver
 
 	mu                   sync.Mutex
 	requests, complaints []string
 }
 
-func newTab(t *testing.T) *tab {
-	t.Helper()
+// findBrowser returns the path of a program, or skips the test.
+func findBrowser(tb testing.TB, name string) string {
+	tb.Helper()
 	if testing.Short() {
-		t.Skip("a browser is too slow for -short")
+		tb.Skip("a browser is too slow for -short")
 	}
-	path, err := exec.LookPath("chromium")
+	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
+		tb.Fatal(err)
 	} else if err != nil {
-		t.Skip("this needs chromium on PATH")
+		tb.Skipf("this needs %s on PATH", name)
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1280, 800), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	if os.Geteuid() == 0 { // Chromium's sandbox refuses root.
-		options = append(options, chromedp.NoSandbox)
-	}
-	allocator, release := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
-	t.Cleanup(release)
-	b := &tab{}
-	ctx, cancel := chromedp.NewContext(allocator, chromedp.WithListener(b.hear))
-	t.Cleanup(cancel)
-	b.ctx = ctx
-	must(t, chromedp.Do(ctx, chromedp.Navigate("about:blank")))
-	return b
+	return path
 }
 
-func (b *tab) hear(event any) {
+// note adds to the tab's requests or to its complaints.
+func (b *tab) note(list *[]string, text string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch e := event.(type) {
-	case *network.EventRequestWillBeSent:
-		b.requests = append(b.requests, e.Request.URL)
-	case *runtime.EventExceptionThrown:
-		b.complaints = append(b.complaints, fmt.Sprintf("exception: %v", e.ExceptionDetails))
-	case *runtime.EventConsoleAPICalled:
-		b.complaints = append(b.complaints, fmt.Sprintf("a call of console.%s", e.Type))
-	case *log.EventEntryAdded: // A violation of the policy is one of these.
-		// The browser logs each refusal by the API, and the tests ask for some.
-		if refusal := e.Entry.Source == "network" && strings.Contains(e.Entry.URL, "/v1/"); !refusal && e.Entry.Level != "verbose" {
-			b.complaints = append(b.complaints, e.Entry.Text+" "+e.Entry.URL)
-		}
-	}
+	*list = append(*list, text)
 }
 
 // heard returns the requests and the complaints since it was last called.
@@ -93,91 +70,142 @@ func (b *tab) asked(text string) int {
 	return strings.Count(strings.Join(b.requests, "\n"), text)
 }
 
-func (b *tab) do(t *testing.T, steps ...chromedp.Action[chromedp.Void]) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	must(t, chromedp.Do(ctx, steps...))
+// checkConduct fails if the page has complained, asked any other site for anything, or put a token in a URL.
+func (b *tab) checkConduct(tb testing.TB, site string) {
+	tb.Helper()
+	requests, complaints := b.heard()
+	for _, complaint := range complaints {
+		tb.Errorf("the console has: %s", complaint)
+	}
+	if len(requests) == 0 {
+		tb.Error("no request was heard")
+	}
+	for _, request := range requests {
+		// A browser asks for the icons of its own controls by data URLs.
+		if !strings.HasPrefix(request, site) && !strings.HasPrefix(request, "data:") || strings.Contains(request, "tjt_") {
+			tb.Errorf("the page asked for %s", request)
+		}
+	}
 }
 
-func (b *tab) run(t *testing.T, format string, args ...any) {
-	t.Helper()
-	b.do(t, chromedp.Evaluate[chromedp.Void](fmt.Sprintf(format, args...)))
+func (b *tab) open(tb testing.TB, url string) {
+	tb.Helper()
+	must(tb, b.navigate(url))
+}
+
+// value returns an expression's value, as a string.
+func (b *tab) value(tb testing.TB, format string, args ...any) string {
+	tb.Helper()
+	text, err := b.evaluate("(async () => String(await (" + fmt.Sprintf(format, args...) + ")))()")
+	must(tb, err)
+	return text
+}
+
+func (b *tab) run(tb testing.TB, format string, args ...any) {
+	tb.Helper()
+	_, err := b.evaluate("{" + fmt.Sprintf(format, args...) + `}; ""`)
+	must(tb, err)
 }
 
 // until waits for an expression to be true.
-func (b *tab) until(t *testing.T, format string, args ...any) {
-	t.Helper()
+func (b *tab) until(tb testing.TB, format string, args ...any) {
+	tb.Helper()
 	condition := fmt.Sprintf(format, args...)
-	held, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf(`new Promise((resolve) => {
-		const end = Date.now() + %d, look = () => (%s) ? resolve(true) : Date.now() > end ? resolve(false) : setTimeout(look, 10);
+	held, err := b.evaluate(fmt.Sprintf(`new Promise((resolve) => {
+		const end = Date.now() + %d, look = () => (%s) ? resolve("yes") : Date.now() > end ? resolve("no") : setTimeout(look, 25);
 		look();
-	})`, patience.Milliseconds(), condition), chromedp.EvalAwaitPromise))
-	if !held {
-		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`location.hash + "\n" + document.body.innerText.slice(0, 3000)`))
-		t.Fatalf("never true (%v): %s\nThe page has: %s", err, condition, text)
+	})`, patience.Milliseconds(), condition))
+	if held != "yes" {
+		text, _ := b.evaluate(`[location.hash, document.activeElement.cloneNode().outerHTML, document.body.innerText.replace(/\s+/g, " ").slice(0, 3000)].join("\n")`)
+		tb.Fatalf("never true (%v): %s\nThe page has: %s", err, condition, text)
 	}
 }
 
 // sees waits until each text is shown within an element that the selector picks.
-func (b *tab) sees(t *testing.T, selector string, texts ...string) {
-	t.Helper()
+func (b *tab) sees(tb testing.TB, selector string, texts ...string) {
+	tb.Helper()
 	for _, text := range texts {
-		b.until(t, `[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && e.innerText.includes(%q))`, selector, text)
+		b.until(tb, `[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && e.innerText.includes(%q))`, selector, text)
 	}
 }
 
-func (b *tab) counts(t *testing.T, selector string, n int) {
-	t.Helper()
-	b.until(t, `document.querySelectorAll(%q).length === %d`, selector, n)
+// lacks waits until a text is nowhere in the page, not even hidden.
+func (b *tab) lacks(tb testing.TB, text string) {
+	tb.Helper()
+	b.until(tb, `!document.documentElement.outerHTML.includes(%q)`, text)
+}
+
+func (b *tab) counts(tb testing.TB, selector string, n int) {
+	tb.Helper()
+	b.until(tb, `document.querySelectorAll(%q).length === %d`, selector, n)
+}
+
+// lists waits until the elements that a selector picks start with some keys, in order.
+func (b *tab) lists(tb testing.TB, selector string, keys ...string) {
+	tb.Helper()
+	want, err := json.Marshal(keys)
+	must(tb, err)
+	b.until(tb, `JSON.stringify([...document.querySelectorAll(%q)].slice(0, %d).map((e) => e.dataset.key)) === JSON.stringify(%s)`, selector, len(keys), want)
 }
 
 // click goes to the element and not to a place, which a redraw may have moved it from.
-func (b *tab) click(t *testing.T, selector string) {
-	t.Helper()
-	b.until(t, `document.querySelector(%q)`, selector)
-	b.run(t, `document.querySelector(%q).click()`, selector)
+func (b *tab) click(tb testing.TB, selector string) {
+	tb.Helper()
+	b.until(tb, `document.querySelector(%q) && !void document.querySelector(%[1]q).click()`, selector)
 }
 
-func (b *tab) types(t *testing.T, selector, keys string) {
-	t.Helper()
-	b.run(t, `document.querySelector(%q).focus()`, selector)
-	b.do(t, chromedp.KeyEvent(keys))
+func (b *tab) types(tb testing.TB, selector, keys string) {
+	tb.Helper()
+	b.until(tb, `document.querySelector(%q)?.checkVisibility() && !void document.querySelector(%[1]q).focus()`, selector)
+	must(tb, b.press(keys))
 }
 
-func (b *tab) visit(t *testing.T, fragment string) {
-	t.Helper()
-	b.run(t, `location.hash = %q`, fragment)
-}
-
-// picture takes screenshots, if they are asked for.
-func (b *tab) picture(t *testing.T, name string) {
-	t.Helper()
-	if *screenshots == "" {
-		return
+// tabTo presses Tab until an element has the focus, and then some keys. It fails if a keyboard cannot get there.
+func (b *tab) tabTo(tb testing.TB, selector string, keys ...string) {
+	tb.Helper()
+	b.until(tb, `document.querySelector(%q)`, selector)
+	// Past the last element the focus would leave the page.
+	b.run(tb, `const target = document.querySelector(%q), { activeElement: from } = document;
+		if (from === document.body || from.compareDocumentPosition(target) & Node.DOCUMENT_POSITION_PRECEDING) document.querySelector("#views a").focus()`, selector)
+	for presses := 0; b.value(tb, `document.activeElement.matches(%q)`, selector) != "true"; presses++ {
+		if presses == 100 {
+			tb.Fatalf("Tab does not lead to %s", selector)
+		}
+		must(tb, b.press(kb.Tab))
 	}
-	for _, look := range []struct {
-		name, scheme string
-		width        int64
-	}{{"narrow", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
-		must(t, err)
-		b.do(t, chromedp.EmulateViewport(look.width, 720))
-		png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+look.name+".png"), png, 0o644))
-	}
+	must(tb, b.press(strings.Join(keys, "")))
 }
 
-// download clicks, and waits until the browser has saved a file.
-func (b *tab) download(t *testing.T, selector string) {
+func (b *tab) visit(tb testing.TB, fragment string) {
+	tb.Helper()
+	b.run(tb, `location.hash = %q`, fragment)
+}
+
+// signIn opens a page, and gives it a token.
+func (b *tab) signIn(tb testing.TB, url, secret string) {
+	tb.Helper()
+	b.open(tb, url)
+	b.sees(tb, "#door", "Token")
+	b.run(tb, `document.querySelector("#token").value = %q`, secret)
+	b.types(tb, "#token", kb.Enter)
+	b.sees(tb, "#live", "Live")
+}
+
+// step is a part of a test, which goes on from the one before.
+type step struct {
+	name string
+	run  func(*testing.T)
+}
+
+// runSteps stops at the first that fails.
+func (b *tab) runSteps(t *testing.T, site string, steps []step) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	progress := chromedp.Events(ctx, browser.DownloadProgress)
-	b.click(t, selector)
-	for event, err := range progress {
-		if must(t, err); event.State == "completed" {
+	for _, step := range steps {
+		passed := t.Run(step.name, func(t *testing.T) {
+			defer b.checkConduct(t, site)
+			step.run(t)
+		})
+		if !passed {
 			return
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -21,20 +20,18 @@ import (
 // review is one reviewer's visit.
 type review struct {
 	*site
-	*tab
+	*chromium
 	tokenID string
 	early   uint64 // when there was one task, still to be claimed
 }
 
 // The steps share a browser, and each goes on from the last.
 func TestPageInChromium(t *testing.T) {
-	r := &review{tab: newTab(t), site: newSite(t)}
+	t.Parallel()
+	r := &review{chromium: newChromium(t), site: newSite(t)}
 	r.fill(t)
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
-		{"only a token that may read signs in", r.signIn},
+	r.runSteps(t, r.url(), []step{
+		{"only a token that may read signs in", r.tokenCheck},
 		{"a task has its attempts, artifacts, traces and timeline", r.task},
 		{"a mission has its evidence and timeline", r.mission},
 		{"runners have their leases", r.runners},
@@ -49,30 +46,7 @@ func TestPageInChromium(t *testing.T) {
 		{"damage is told", r.damage},
 		{"pruned content is not shown as a failure", r.pruned},
 		{"revoking the token signs out", r.revoke},
-	} {
-		if !t.Run(step.name, func(t *testing.T) {
-			defer r.checkConduct(t)
-			step.run(t)
-		}) {
-			return
-		}
-	}
-}
-
-func (r *review) checkConduct(t *testing.T) {
-	t.Helper()
-	requests, complaints := r.heard()
-	for _, complaint := range complaints {
-		t.Errorf("the console has: %s", complaint)
-	}
-	if len(requests) == 0 {
-		t.Error("no request was heard")
-	}
-	for _, request := range requests {
-		if !strings.HasPrefix(request, r.url()) || strings.Contains(request, "tjt_") {
-			t.Errorf("the page asked for %s", request)
-		}
-	}
+	})
 }
 
 func (r *review) fill(t *testing.T) {
@@ -112,7 +86,7 @@ func (r *review) fill(t *testing.T) {
 	r.write(t, "gate", engine.LandMission{ID: "front-page", Intent: intent.Digest})
 }
 
-func (r *review) signIn(t *testing.T) {
+func (r *review) tokenCheck(t *testing.T) {
 	r.do(t, chromedp.Navigate(r.url()))
 	r.sees(t, "#door", "Token")
 	runner, _ := r.token(t, engine.RoleRunner)
@@ -133,6 +107,7 @@ func (r *review) signIn(t *testing.T) {
 	r.sees(t, "#actor", "auditor")
 	r.do(t, chromedp.Reload())
 	r.sees(t, "#live", "Live")
+	r.visit(t, "#tasks")
 	r.sees(t, `.column[data-key="working"]`, "flaky-upload", "held")
 	r.until(t, `sessionStorage.length === 1 && localStorage.length === 0 && document.cookie === ""`)
 	r.picture(t, "board")
@@ -216,8 +191,8 @@ func (r *review) search(t *testing.T) {
 	r.until(t, `document.querySelector("[name=agent]").value === "writer" && document.querySelector("[name=pending]").checked`)
 	r.visit(t, "#tasks")
 	r.sees(t, ".board", "load-test")
-	r.types(t, "[name=text]", "TOKENIZER")
-	r.until(t, `location.hash === "#tasks?text=TOKENIZER"`)
+	r.types(t, "[name=search]", "TOKENIZER")
+	r.until(t, `location.hash === "#tasks?search=TOKENIZER"`)
 	r.counts(t, ".card", 1)
 	r.sees(t, ".card", "search-index")
 }
@@ -225,12 +200,12 @@ func (r *review) search(t *testing.T) {
 func (r *review) live(t *testing.T) {
 	r.write(t, "planner", engine.CreateTask{ID: "fresh", To: "builder", Description: "Measure the tokenizer"})
 	r.sees(t, `.column[data-key="created"]`, "fresh")
-	r.until(t, `document.activeElement.name === "text" && document.activeElement.value === "TOKENIZER"`)
+	r.until(t, `document.activeElement.name === "search" && document.activeElement.value === "TOKENIZER"`)
 
 	r.visit(t, "#task?id=changelog")
 	r.click(t, "summary")
 	r.sees(t, "pre", "Uploads resume.")
-	r.run(t, `window.focused = document.querySelector("pre"); focused.focus(); scrollTo(0, 60)`)
+	r.run(t, `window.focused = document.querySelector("details pre"); focused.focus(); scrollTo(0, 60)`)
 	r.write(t, "planner", engine.AddMessage{ID: "changelog", Text: "Published."})
 	r.sees(t, "blockquote", "Published.")
 	r.sees(t, "pre", "Uploads resume.")
@@ -262,9 +237,9 @@ func (r *review) overtaken(t *testing.T) {
 		window.fetch = async (url, options) => {
 			if (!url.startsWith("v1/inbox")) return real(url, options);
 			window.fetch = real;
-			const body = await (await real(url, options)).json();
+			const body = await (await real(url, options)).text();
 			await new Promise((resolve) => window.release = resolve);
-			return {ok: true, json: async () => body};
+			return {ok: true, text: async () => body};
 		};
 	}`)
 	r.visit(t, "#runners")
@@ -298,21 +273,17 @@ func (r *review) hostile(t *testing.T) {
 	r.counts(t, "#view :is(img, script, iframe)", 0)
 	r.picture(t, "hostile")
 
-	saved := t.TempDir()
-	_, err := chromedp.Call(r.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: saved, EventsEnabled: new(true)})
-	must(t, err)
 	r.run(t, `{
 		const real = URL.createObjectURL;
 		URL.createObjectURL = (blob) => (window.savedAs = blob.type, real(blob));
 	}`)
-	r.download(t, "details button")
-	if content, err := os.ReadFile(filepath.Join(saved, "page.html")); string(content) != page {
-		t.Errorf("the download has %q (%v)", content, err)
+	if content := r.download(t, "details button", "page.html"); content != page {
+		t.Errorf("the download has %q", content)
 	}
 	r.until(t, `savedAs === "application/octet-stream" && window.ran === undefined`)
 
 	// This shows both that the policy is in force, and that a violation would be heard.
-	r.checkConduct(t)
+	r.checkConduct(t, r.url())
 	r.until(t, `(() => { try { document.createElement("p").innerHTML = "<b>" } catch { return true } })()`)
 	r.visit(t, "#task?id=translate")
 	r.sees(t, "h1", "translate")
@@ -336,17 +307,17 @@ func (r *review) bounds(t *testing.T) {
 	r.counts(t, ".card", 60)
 	r.click(t, "[rel=next]")
 	r.counts(t, ".card", 10)
-	r.sees(t, ".card", "bulk-69")
+	r.sees(t, ".card", "bulk-0")
 
 	claim, long := r.begin(t, "runner-6", "bulk", "bulk-0"), strings.Repeat("€ and so on\n", 20_000)
 	r.write(t, "runner-6", engine.SubmitArtifact{Claim: claim, Type: "long", Text: &long})
 	r.write(t, "runner-6", engine.SubmitArtifact{Claim: claim, Type: "binary", From: strings.NewReader("\xff\xfe")})
 	r.write(t, "runner-6", engine.FinishAttempt{Claim: claim, ExitStatus: new(0), Trace: []engine.TraceLine{{Text: "first\n"}, {Text: long}, {Text: "last\n"}}})
 	r.visit(t, "#task?id=bulk-0")
-	r.counts(t, "summary", 3)
+	r.counts(t, "summary", 2)
 	r.run(t, `document.querySelectorAll("summary").forEach((e) => e.click())`)
-	r.sees(t, "details p", "the first 64.0 KiB", "not UTF-8", "characters are left out")
-	r.sees(t, "pre", "first", "last")
+	r.sees(t, "details p", "the first 64.0 KiB", "not UTF-8")
+	r.sees(t, ".terminal", "first", "17,902 lines left out", "last")
 	r.until(t, `[...document.querySelectorAll("pre")].every((e) => e.textContent.length <= 65536)`)
 }
 
@@ -355,6 +326,8 @@ func (r *review) reconnect(t *testing.T) {
 	r.sees(t, ".column", "None matches")
 	r.stop()
 	r.sees(t, "#live", "Not live")
+	r.sees(t, "#offline", "unreachable")
+	r.lacks(t, "TypeError")
 	r.write(t, "planner", engine.CreateTask{ID: "meanwhile", To: "builder", Description: "Made with no server"})
 	r.start(t)
 	r.sees(t, ".card", "meanwhile")
@@ -370,8 +343,8 @@ func (r *review) damage(t *testing.T) {
 	}))
 	r.visit(t, "#task?id=broken-links")
 	r.click(t, "summary")
-	r.until(t, `document.querySelector("details .notice").checkVisibility()`)
-	r.counts(t, "pre", 0)
+	r.sees(t, "details .notice", "Damaged", "does not match its digest")
+	r.counts(t, "details pre", 0)
 	r.click(t, "#verified")
 	r.sees(t, ".verdict", "Verification FAILED", "Problem:")
 	r.sees(t, "#verified", "verification failed")
@@ -386,7 +359,7 @@ func (r *review) pruned(t *testing.T) {
 	r.sees(t, "#view", "of the pruned task")
 	r.click(t, "summary")
 	r.sees(t, "details", "was pruned at seq")
-	r.until(t, `!document.querySelector("details .notice").checkVisibility()`)
+	r.counts(t, "details .notice", 0)
 }
 
 func (r *review) revoke(t *testing.T) {

@@ -17,7 +17,8 @@ import (
 )
 
 func TestWhatAReviewerSeesOfMissionsErasuresAndDamage(t *testing.T) {
-	r := &review{tab: newTab(t), site: newSite(t)}
+	t.Parallel()
+	r := &review{chromium: newChromium(t), site: newSite(t)}
 	long := strings.Repeat("a-long-name-", 12)
 	r.write(t, "planner", engine.OpenMission{ID: "m", Target: long, Packet: []byte(`"Do it"`), Dispatch: "builder", OnGateFail: "revise"})
 	r.finish(t, long, r.begin(t, long, "builder", "m@1"), "patch.md", "one", "built\n")

@@ -23,12 +23,12 @@ var exceptions = []*exception{
 	},
 	{
 		release: "first", reason: "A snapshot's layout is private to a release, and its version is in its name",
-		file: "internal/cli/testdata/recovery.txtar", was: `snapshots/tasks.v4.`, now: `snapshots/tasks.next.v5.`,
+		file: "internal/cli/testdata/recovery.txtar", was: `snapshots/tasks.v4.`, now: `snapshots/tasks.next.v6.`,
 	},
 	{
 		release: "first", reason: "The release has no use for this one's snapshots, so it counts none of them and replays more",
 		pattern: `\b(status|verify|replay)\b.*: \.(snapshot_(seq|bytes|time)|snapshots|tail|replayed) is |` +
-			`\b(verify|repair)\b.*: \.(checked\[1\] is "\d+ snapshot|notes is \[\], and was \["[^"]*/tasks\.next\.v5\.)`,
+			`\b(verify|repair)\b.*: \.(checked\[1\] is "\d+ snapshot|notes is \[\], and was \["[^"]*/tasks\.next\.v6\.)`,
 	},
 	{
 		release: "first", reason: "The release is meant to take this one's snapshots for another projection's",

@@ -1,8 +1,8 @@
-// The two views that may read much of the log, and so run only when they are asked for.
+// The views that may read much of the log, and so run only when they are asked for.
 import { get } from "./api.js";
 import { h, part } from "./dom.js";
 import { count, empty, pager, pairs, quiet, section, size } from "./parts.js";
-import { entries, pageSize } from "./timeline.js";
+import { entries, pageSize, timeline } from "./timeline.js";
 
 /**
  * @param {string} title
@@ -26,6 +26,17 @@ export const findings = {
       pager(page.next),
     ];
   },
+};
+
+/**
+ * The timeline of the whole journal, where a finding that is of no task or mission leads.
+ * @type {View}
+ */
+export const log = {
+  title: "The journal",
+  under: "findings",
+  costly: true,
+  draw: async (context) => [heading("The journal", "Look again"), await timeline({}, context)],
 };
 
 /**

@@ -25,19 +25,76 @@ function nodes(child) {
 }
 
 /**
- * Makes an element. An attribute that is false or undefined is left out.
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Params} attributes
+ * The names of the handlers that each element was made with.
+ * @type {WeakMap<Element, string[]>}
+ */
+const handlers = new WeakMap();
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes
  * @param {Child[]} children
  */
-export function h(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
+function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false && value !== undefined) element.setAttribute(name, name === "title" ? visible(String(value)) : String(value));
+    if (typeof value === "function") {
+      Reflect.set(element, name, value);
+      handlers.set(element, [...handlers.get(element) ?? [], name]);
+    } else if (value !== false && value !== undefined) {
+      element.setAttribute(name, name === "title" ? visible(String(value)) : String(value));
+    }
   }
-  element.append(...nodes(children));
+  for (const node of nodes(children)) element.append(node);
   return element;
+}
+
+/**
+ * Makes an element. An attribute that is false or undefined is left out, and a function is a handler, such as onclick.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+/**
+ * Is h for an element of a drawing.
+ * @param {"svg" | "rect" | "title"} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export const svg = (tag, attributes, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** An element that fills itself while it is in the page. Most that a view makes never get there, since patch keeps the old one. */
+class Owned extends HTMLElement {
+  /** @type {(host: HTMLElement, signal: AbortSignal) => void} */
+  start = () => {};
+  #running = new AbortController();
+
+  connectedCallback() {
+    this.disconnectedCallback();
+    this.#running = new AbortController();
+    this.start(this, this.#running.signal);
+  }
+
+  disconnectedCallback() {
+    this.#running.abort();
+    this.replaceChildren();
+  }
+}
+customElements.define("owned-content", Owned);
+
+/**
+ * Makes an element whose content is up to start, which is called when it enters the page. The signal aborts when it leaves.
+ * @param {string} key
+ * @param {Owned["start"]} start
+ */
+export const owned = (key, start) => fill(Object.assign(new Owned(), { start }), { "data-key": key, "data-own": true }, []);
+
+/** Empties each such element, and has it start again. */
+export function restartOwned() {
+  for (const element of document.querySelectorAll("owned-content")) if (element instanceof Owned) element.connectedCallback();
 }
 
 /**
@@ -88,7 +145,11 @@ function update(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   } else if (!old.hasAttribute("data-own")) {
+    if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open); // That is the user's choice.
     for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    // The new handlers hold what is now on screen.
+    for (const name of [...handlers.get(old) ?? [], ...handlers.get(fresh) ?? []]) Reflect.set(old, name, Reflect.get(fresh, name));
+    handlers.set(old, handlers.get(fresh) ?? []);
     for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     patch(old, [...fresh.childNodes]);
   }

@@ -1,17 +1,22 @@
 // Signs in and out, and keeps the page live in between.
-import { explain, get, isAuthFailure, token } from "./api.js";
+import { explain, getQuickly, isAuthFailure, sleep } from "./api.js";
 import { showVerdict } from "./audit.js";
+import { setServerTime } from "./clock.js";
 import { part, patch } from "./dom.js";
-import { follow } from "./live.js";
+import { identify } from "./identity.js";
+import { watch } from "./live.js";
 import { setHead } from "./replay.js";
 import { openScreen } from "./screen.js";
+import { forgetInOtherTabs, shareToken, token } from "./token.js";
+
+const otherTabsMS = 300; // for one of them to give its token, before the form is shown
+const retryMS = 1000;
 
 const signInPanel = part("door", HTMLElement), app = part("app", HTMLElement), field = part("token", HTMLInputElement);
 let session = new AbortController();
 
 /** @param {string} message */
 function showSignIn(message) {
-  session.abort();
   app.hidden = true;
   signInPanel.hidden = false;
   document.title = "Task Journal";
@@ -21,87 +26,87 @@ function showSignIn(message) {
 
 /** @param {unknown} [error] */
 function signOut(error) {
+  session.abort();
   token.forget();
   showSignIn(error ? explain(error) : "");
 }
 
-/**
- * @param {string} text
- * @param {string} className
- */
-function showLive(text, className) {
+/** @param {unknown} [error] why the page is not live */
+function showLive(error) {
   const live = part("live", HTMLElement);
-  live.className = className;
-  patch(live, text);
+  live.className = error ? "bad" : "good";
+  patch(live, error ? "Not live" : "Live");
+  patch(part("offline", HTMLElement), Boolean(error) && `${explain(error)} What is shown may be out of date. The page keeps trying.`);
 }
 
 /**
- * Shows who is signed in, and whether the server has only the first part of a damaged journal.
+ * Tells the screen of each change in the journal, and in the connection to it.
+ * @param {Present | undefined} known what the screen is first drawn from
  * @param {AbortSignal} signal
  */
-async function identify(signal) {
-  /** @type {Identity} */
-  const { actor, damage } = await get("identity", {}, signal);
-  patch(part("actor", HTMLElement), actor);
-  patch(part("damage", HTMLElement), damage &&
-    `The journal is damaged. This is a read-only view of seqs 1 to ${damage.sound_through}, and not the present state: later events are missing. Cause: ${damage.cause}`);
-  part("live", HTMLElement).hidden = Boolean(damage);
+function stayLive(known, signal) {
+  const screen = openScreen(signal, signOut);
+  let connected = Boolean(known);
+  if (connected) showLive();
+  watch({
+    async heard(present) {
+      // The server may have been restarted meanwhile, on a journal that has been damaged or restored.
+      connected &&= present.damaged === known?.damaged && present.seq >= known.seq;
+      if (!connected) await identify(signal);
+      showLive();
+      setHead(present.seq);
+      if (present.erasure !== known?.erasure || present.erased !== known.erased) screen.dropText();
+      if (!connected) screen.reconnected();
+      else if (present.seq !== known?.seq) screen.refresh();
+      [known, connected] = [present, true];
+    },
+    lost(error) {
+      connected = false;
+      if (isAuthFailure(error)) return signOut(error);
+      showLive(error);
+      screen.disconnected();
+    },
+  }, signal);
 }
 
 /**
- * Follows the log while the tab is in sight. A browser opens only six connections to a server,
- * so hidden tabs that each kept a stream would stall the one in use.
- * @param {() => void} refresh
+ * Any token has an identity, but only one that may read has the present. Any other failure of
+ * that is for the views to tell, since a damaged journal must still show its verdict.
  * @param {AbortSignal} signal
  */
-function stayLive(refresh, signal) {
-  let following = new AbortController();
-  function reconnect() {
-    following.abort();
-    following = new AbortController();
-    showLive("Not live: connecting", "finding");
-    if (document.hidden) return;
-    let connected = false;
-    follow({
-      head(seq) {
-        // The server may have been restarted meanwhile, on a journal that has been damaged or repaired.
-        if (!connected) identify(signal).catch(() => undefined);
-        connected = true;
-        showLive("Live", "good");
-        setHead(seq);
-        refresh();
-      },
-      lost(error) {
-        connected = false;
-        if (isAuthFailure(error)) signOut(error);
-        else showLive("Not live: reconnecting", "bad");
-      },
-    }, AbortSignal.any([signal, following.signal]));
+async function checkToken(signal) {
+  await identify(signal);
+  try {
+    /** @type {Present} */
+    const present = await getQuickly("now", signal);
+    setServerTime(present.time);
+    setHead(present.seq);
+    return present;
+  } catch (error) {
+    if (signal.aborted || isAuthFailure(error)) throw error;
+    return undefined;
   }
-  document.addEventListener("visibilitychange", reconnect, { signal });
-  reconnect();
 }
 
+/** Tries until the server has accepted the token or refused it. */
 async function signIn() {
   session.abort();
   session = new AbortController();
   const { signal } = session;
-  try {
-    await identify(signal);
-    // Any token has an identity, but only one that may read has the head. Any other failure
-    // is for the views to tell, since a damaged journal must still show its verdict.
-    await get("head", {}, signal).then(({ seq }) => setHead(seq), (error) => {
-      if (signal.aborted || isAuthFailure(error)) throw error;
-    });
-  } catch (error) {
-    if (isAuthFailure(error)) signOut(error);
-    else if (!signal.aborted) showSignIn(explain(error));
-    return;
+  while (!signal.aborted) {
+    try {
+      const present = await checkToken(signal);
+      signInPanel.hidden = true;
+      app.hidden = false;
+      showVerdict();
+      return stayLive(present, signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (isAuthFailure(error)) return signOut(error);
+      showSignIn(`${explain(error)} The page keeps trying.`);
+    }
+    await sleep(retryMS);
   }
-  signInPanel.hidden = true;
-  app.hidden = false;
-  showVerdict();
-  stayLive(openScreen(signal, signOut), signal);
 }
 
 part("sign-in", HTMLFormElement).addEventListener("submit", (event) => {
@@ -111,7 +116,11 @@ part("sign-in", HTMLFormElement).addEventListener("submit", (event) => {
   field.value = "";
   signIn();
 });
-part("sign-out", HTMLElement).addEventListener("click", () => signOut());
+part("sign-out", HTMLElement).addEventListener("click", () => {
+  forgetInOtherTabs();
+  signOut();
+});
 
+shareToken(signIn, signOut);
 if (token.held()) signIn();
-else showSignIn("");
+else setTimeout(() => !token.held() && signInPanel.hidden && showSignIn(""), otherTabsMS);

@@ -2,7 +2,9 @@
 import { get } from "./api.js";
 import { artifact, trace } from "./content.js";
 import { h } from "./dom.js";
-import { command, cut, digest, empty, ending, erased, link, name, pager, pairs, quiet, section, table, tag, time } from "./parts.js";
+import { age, command, cut, digest, empty, ending, erased, link, name, pager, pairs, quiet, section, table, tag } from "./parts.js";
+import { notYet } from "./replay.js";
+import { review } from "./review.js";
 import { pageSize, timeline } from "./timeline.js";
 
 const maxPacket = 64 << 10;
@@ -13,21 +15,24 @@ export const missions = {
   filters: [
     { name: "target", label: "Target", kind: "search", hint: "its whole name" },
     { name: "open", label: "Open only", kind: "checkbox" },
+    { name: "review", label: "Awaiting review", kind: "checkbox" },
   ],
-  async draw({ params: { target, open, page: after }, at, signal }) {
+  async draw({ params: { target, open, review: awaited, page: id, before }, at, signal }) {
+    // A link from before listings went by the latest change has a page, and goes on in order of id.
+    const ordered = id ? { after: id } : { latest: true, after: before };
     /** @type {{missions: Mission[], next?: string}} */
-    const page = await get("missions", { target, open, after, at, limit: pageSize }, signal);
+    const page = await get("missions", { ...ordered, target, open, role: awaited && "reviewer", at, limit: pageSize }, signal);
     return [
       h("h1", { class: "unseen" }, "Missions"),
       page.missions.length === 0 ? empty("No mission matches.") : table(page.missions, (m) => m.id, [
         ["Mission", (m) => link("mission", m.id), "actor"],
-        ["Target", (m) => name(m.target)],
         ["State", (m) => tag(m.state)],
+        ["Target", (m) => name(m.target)],
         ["Iteration", (m) => m.iteration],
         ["Waiting for", (m) => m.waiting_for],
-        ["Updated, UTC", (m) => time(m.updated_at), "time"],
+        ["Changed", (m) => age(m.updated_at), "time"],
       ]),
-      pager(page.next),
+      pager(page.next, { param: id ? "page" : "before" }),
     ];
   },
 };
@@ -41,7 +46,7 @@ function evidence({ seq, iteration, command: words, timed_out: timedOut, evidenc
   return [
     candidate && h("div", { class: "evidence", "data-key": `candidate ${seq}` },
       h("h3", {}, "Candidate ", digest(candidate.digest), h("span", { class: "quiet" }, when)),
-      candidate.artifacts?.map((output, i) => artifact(output, null, i)),
+      candidate.artifacts?.map((output, i) => artifact(output, { key: i })),
       candidate.trace && trace("The runner's output", candidate.trace)),
     check && h("div", { class: "evidence", "data-key": `check ${seq}` },
       h("h3", {}, merged ? "Merge " : "Gate check ", check.exit_status !== undefined && ending(check.exit_status, timedOut), h("span", { class: "quiet" }, when)),
@@ -57,14 +62,21 @@ export const mission = {
   async draw(context) {
     const { params: { id }, at, signal } = context;
     /** @type {Mission} */
-    const m = await get("missions/-", { id, at }, signal);
+    let m;
+    try {
+      m = await get("missions/-", { id, at }, signal);
+    } catch (error) {
+      return notYet(error, "missions/-", "opened", context);
+    }
     const packet = typeof m.packet === "string" ? m.packet : JSON.stringify(m.packet, null, 2);
     const { ran, checked, approved, landed } = m.actors ?? {};
     const gathered = (m.history ?? []).flatMap(evidence);
     return [
       h("h1", {}, name(m.id), " ", tag(m.state)),
       m.waiting_for && quiet(`Waiting for ${m.waiting_for}`),
-      h("div", { class: "prose", "data-key": "packet" }, packet === undefined ? erased(m.packet_erased_by) : cut(packet, maxPacket)),
+      h("div", { class: "prose", "data-key": "packet", tabindex: 0 }, packet === undefined ? erased(m.packet_erased_by) : cut(packet, maxPacket)),
+      packet?.length > maxPacket && h("details", {}, h("summary", {}, "The whole packet"), h("pre", { tabindex: 0 }, packet)),
+      review(m),
       pairs("facts", [
         ["Target", name(m.target)],
         ["Store version", (m.receipt ?? m).store_version],

@@ -1,12 +1,28 @@
 // The small things that several views show, in the audit report's look.
+import { ago } from "./clock.js";
 import { h } from "./dom.js";
 import { here, route, to } from "./route.js";
 
 /** @param {number} n */
 export const count = (n) => n.toLocaleString("en-US");
 
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
 /** @param {string} text in RFC 3339 and UTC, as the server gives it */
 export const time = (text) => text.slice(0, 19).replace("T", " ");
+
+/** @param {string} text a time */
+export const age = (text) => h("time", { datetime: text, title: `${time(text)} UTC` }, ago(text));
+
+/** The parameters of a listing of tasks that starts with the latest change. */
+export const latestFirst = { sort: "updated", newest: true };
+
+/** The states in which a task waits for a person. */
+export const askingStates = ["input-required", "auth-required"];
 
 /** @param {number} bytes */
 export function size(bytes) {
@@ -65,6 +81,23 @@ export const digest = (hash) => h("code", { title: hash }, hash.slice(0, 12));
  */
 export const link = (view, id) => h("a", { href: to(view, { id }) }, name(id));
 
+/**
+ * Reports whether an id is a UUID, as a default one is, and so says nothing to a person.
+ * @param {string} id
+ */
+export const isGenerated = (id) => /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id);
+
+const maxTitle = 120;
+
+/** @param {{id: string, description?: string}} task */
+export const taskTitle = ({ id, description }) => name(isGenerated(id) && description ? cut(description.trim().replace(/\s+/g, " "), maxTitle) : id);
+
+/** @param {{id: string, description?: string}} task */
+export const taskLink = (task) => h("a", { href: to("task", { id: task.id }) }, taskTitle(task));
+
+/** @param {Pause} pause */
+export const describePause = (pause) => [pause.all ? "All were paused by " : "Paused by ", name(pause.actor), " ", age(pause.time), pause.reason && [": ", name(cut(pause.reason, 500))]];
+
 /** @param {Child[]} text */
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 
@@ -86,22 +119,24 @@ export const pairs = (look, values) => h("dl", { class: look }, values.map(([ter
   Boolean(value || value === 0) && h("div", { "data-key": term }, h("dt", {}, term), h("dd", {}, value))));
 
 /**
+ * Makes a table, whose rows become blocks where there is no room for its columns.
  * @template Row
  * @param {Row[]} rows
  * @param {(row: Row) => string | number} key
- * @param {[head: string, cell: (row: Row) => Child, look?: string][]} columns
+ * @param {Column<Row>[]} columns
+ * @param {(row: Row) => boolean} [isMarked]
  */
-export const table = (rows, key, columns) => h("div", { class: "scroll" }, h("table", {},
+export const table = (rows, key, columns, isMarked) => h("div", { class: "scroll" }, h("table", {},
   h("thead", {}, h("tr", {}, columns.map(([head, , look]) => h("th", { scope: "col", class: look === "number" && look }, head)))),
-  h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map(([, cell, look]) => h("td", { class: look }, cell(row))))))));
+  h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row), ...isMarked?.(row) && { class: "marked", "aria-current": true } },
+    columns.map(([head, cell, look]) => h("td", { class: look, "data-label": head }, cell(row))))))));
 
 /**
  * @param {string | number | undefined} next the server's cursor
- * @param {string} param that holds it
+ * @param {{param?: string, time?: string, later?: boolean}} how param holds the cursor, and time goes with it; later is set past the first page
  */
-export function pager(next, param = "page") {
-  const later = route().params[param];
+export function pager(next, { param = "page", time: nextTime, later = Boolean(route().params[param]) } = {}) {
   return Boolean(next || later) && h("nav", { class: "pager", "aria-label": "Pages" },
-    later && h("a", { href: here({ [param]: undefined }), "data-key": "first" }, "First page"),
-    Boolean(next) && h("a", { href: here({ [param]: next }), "data-key": "next", rel: "next" }, "Next page"));
+    later && h("a", { href: here({ [param]: undefined, page_time: undefined, seq: undefined }), "data-key": "first" }, "First page"),
+    Boolean(next) && h("a", { href: here({ [param]: next, page_time: nextTime }), "data-key": "next", rel: "next" }, "Next page"));
 }

@@ -1,8 +1,9 @@
 // The slider, which picks the seq that every view shows.
-import { get } from "./api.js";
-import { part } from "./dom.js";
+import { get, isRefusal } from "./api.js";
+import { setPast } from "./clock.js";
+import { h, part } from "./dom.js";
 import { count, time } from "./parts.js";
-import { amend, debounce, route } from "./route.js";
+import { amend, debounce, here, route } from "./route.js";
 
 const form = part("replay", HTMLFormElement);
 const slider = part("slider", HTMLInputElement);
@@ -59,12 +60,27 @@ export function showReplay() {
  * @param {AbortSignal} signal
  */
 export async function resolve(asked, signal) {
-  if (!asked) return undefined;
+  if (!asked) return void setPast(undefined);
   /** @type {Position} */
   const { seq } = await get("head", { at: asked }, signal);
   /** @type {{time: string}} */
   const record = await get("log", { from: seq, limit: 1 }, signal);
   then = { asked, text: `${time(record.time)} UTC${String(seq) === asked ? "" : `, rounded down to seq ${seq}`}` };
+  setPast(record.time);
   showReplay();
   return seq;
+}
+
+/**
+ * Returns what to show of a task or a mission that was asked for in the past, if it was made only later. Otherwise it throws the error.
+ * @param {unknown} error
+ * @param {string} path that gives it as it is now
+ * @param {"created" | "opened"} made
+ * @param {ViewContext} context
+ */
+export async function notYet(error, path, made, { params: { id }, at, signal }) {
+  if (!at || !isRefusal(error, "not_found")) throw error;
+  /** @type {{first_seq: number}} */
+  const { first_seq: seq } = await get(path, { id }, signal);
+  return [h("h1", {}, h("bdi", {}, id)), h("p", { class: "empty" }, `Not yet ${made}. That happens at seq ${count(seq)}. `, h("a", { href: here({ at: undefined }) }, "See it now"))];
 }

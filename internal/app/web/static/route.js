@@ -3,7 +3,7 @@ import { query } from "./api.js";
 
 export function route() {
   const [name, ...rest] = location.hash.slice(1).split("?");
-  return { name: name || "tasks", params: Object.fromEntries(new URLSearchParams(rest.join("?"))) };
+  return { name: name || "overview", params: Object.fromEntries(new URLSearchParams(rest.join("?"))) };
 }
 
 /**
@@ -24,7 +24,7 @@ export const here = (changes) => `#${route().name}${query({ ...route().params, .
  * It goes back to the first page, since a cursor belongs to one listing.
  * @param {Params} changes
  */
-export const amend = (changes) => location.replace(here({ ...changes, page: undefined }));
+export const amend = (changes) => location.replace(here({ ...changes, page: undefined, page_time: undefined, before: undefined }));
 
 const settleMS = 200;
 
