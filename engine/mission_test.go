@@ -439,3 +439,26 @@ func TestAGrantLimitsTheEdgesOfAUsersMachine(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestMissionsCanBeListedByTheirLatestChange(t *testing.T) {
+	t.Parallel()
+	f := start(t, engine.Options{})
+	for _, id := range []string{"b", "c", "a"} {
+		f.do(engine.OpenMission{ID: id, Target: "site", Packet: []byte(`"p"`)})
+	}
+	f.do(engine.AbortMission{ID: "c", Reason: "r"})
+	got := ""
+	for q := (engine.MissionListQuery{Latest: true, Limit: 2}); got == "" || q.After != ""; {
+		page, err := f.Missions(t.Context(), q)
+		check(t, err)
+		for _, m := range page.Missions {
+			got += m.ID
+		}
+		q.After = page.Next
+	}
+	if got != "cab" {
+		t.Errorf("the order is %s", got)
+	}
+	_, err := f.Missions(t.Context(), engine.MissionListQuery{Latest: true, After: "b"})
+	wantCode(t, err, engine.InvalidArgument)
+}

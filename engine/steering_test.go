@@ -520,3 +520,20 @@ func TestACycleAndALongDelayAreWordedPlainly(t *testing.T) {
 		}
 	}
 }
+
+func TestPauseAndResumeCanExpectAPause(t *testing.T) {
+	t.Parallel()
+	f := start(t, engine.Options{})
+	none := new(uint64(0))
+	first := f.do(engine.PauseInbox{Agent: "bot", ExpectPause: none}).Seq
+	f.refused(engine.StaleRev, "", engine.PauseInbox{Agent: "bot", ExpectPause: none})
+	all := f.do(engine.PauseInbox{All: true, ExpectPause: none}).Seq
+	f.refused(engine.StaleRev, "", engine.ResumeInbox{Agent: "bot", ExpectPause: &first})
+	resume := engine.ResumeInbox{Agent: "bot", ExpectPause: &all}
+	for range 2 { // The key makes the second a repeat.
+		_, err := f.try("once", resume)
+		check(t, err)
+	}
+	f.refused(engine.StaleRev, "", resume)
+	f.do(engine.ResumeInbox{All: true, ExpectPause: &all})
+}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
-	"github.com/taskjournal/taskjournal/internal/app/activity"
 	"github.com/taskjournal/taskjournal/journal"
 )
 
@@ -75,10 +74,6 @@ func now(e *engine.Engine, ctx context.Context, _ None) (p Present, err error) {
 	p.Erasure, p.Erased, err = e.LastErasure(ctx)
 	p.Time, p.Damaged = time.Now().UTC(), e.Damage() != nil
 	return p, err
-}
-
-func activitySums(e *engine.Engine, ctx context.Context, q activity.Query) (activity.Page, error) {
-	return activity.Sum(ctx, e, q)
 }
 
 func schedules(e *engine.Engine, ctx context.Context, _ None) (ScheduleList, error) {

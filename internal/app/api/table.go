@@ -159,10 +159,6 @@ var (
 		Route:  Route{Path: "/v1/now", Access: Readers, Quick: true, Summary: "The end of the log, the server's time and the latest erasure, for a client that polls"},
 		answer: now,
 	})
-	Activity = declare(Endpoint[activity.Query, activity.Page]{
-		Route:  Route{Path: "/v1/activity", Access: Readers, Summary: "Completions, failures, waiting time and usage, summed over intervals of time; give next as from for what is new"},
-		answer: activitySums,
-	})
 	Records = declare(Endpoint[engine.RecordQuery, RecordList]{
 		Route:  Route{Path: "/v1/records", Access: Readers, Summary: "The stored lines of a task, a mission or a stream"},
 		stream: streamRecords,
@@ -235,6 +231,9 @@ var (
 	})
 	Events = declare(Endpoint[EventParams, None]{
 		Route: Route{Path: "/v1/events", Access: Readers, Gives: Stream, Summary: "The stored lines as server-sent events, resuming from Last-Event-ID"},
+	})
+	Activity = declare(Endpoint[activity.Query, activity.Series]{
+		Route: Route{Path: "/v1/activity", Access: Readers, Summary: "Completions, failures, waiting time and usage, summed over the latest intervals of time"},
 	})
 	Report = declare(Endpoint[audit.Query, HTMLReport]{
 		Route: Route{Path: "/v1/report", Access: Readers, Summary: "The audit report, as HTML inside JSON"},

@@ -20,13 +20,14 @@ type exceptions map[string][]string
 
 // An action's command has its name, with a space for the dot.
 var withoutCommand = exceptions{
-	"mission land gives it before it starts its program":                 {"mission.merge"},
-	"it is for programs that speak A2A, and people use artifact submit":  {"task.attach"},
-	"run gives it, when an attempt has ended before its trace is stored": {"inbox.trace"},
-	"task retry gives it, for several ids or a filter":                   {"task.retry_many"},
-	"import gives it, for each event of a file":                          {"import.event"},
-	"it is for monitoring, or for programs that speak HTTP":              {"GET /healthz", "GET /metrics", "GET /v1/openapi.json", "GET /v1/events", "POST /v1/claims"},
-	"every command asks it when it connects":                             {"GET /v1/identity"},
+	"mission land gives it before it starts its program":                      {"mission.merge"},
+	"it is for programs that speak A2A, and people use artifact submit":       {"task.attach"},
+	"run gives it, when an attempt has ended before its trace is stored":      {"inbox.trace"},
+	"task retry gives it, for several ids or a filter":                        {"task.retry_many"},
+	"import gives it, for each event of a file":                               {"import.event"},
+	"it is for monitoring, or for programs that speak HTTP":                   {"GET /healthz", "GET /metrics", "GET /v1/openapi.json", "GET /v1/events", "POST /v1/claims"},
+	"the web page draws it, and task show, task list and usage tell the same": {"GET /v1/tasks/{id}/graph", "GET /v1/agents", "GET /v1/activity", "GET /v1/now"},
+	"every command asks it when it connects":                                  {"GET /v1/identity"},
 }
 
 // routeCommands names, for each route, a command that uses it or gives the same answer.
@@ -68,6 +69,7 @@ var withoutTool = exceptions{
 		"append", "GET /v1/head", "GET /v1/spans", "GET /v1/records", "GET /v1/timeline", "GET /v1/findings", "GET /v1/claims/{id}/trace", "GET /v1/traces/{digest}",
 		"GET /v1/claims/{id}/output",
 	},
+	"the web page draws it":            {"GET /v1/tasks/{id}/graph", "GET /v1/agents", "GET /v1/now"},
 	"task_show or inbox_list tells it": {"GET /v1/tasks/{id}/state", "GET /v1/tasks/{id}/history", "GET /v1/tasks/{id}/why", "GET /v1/tasks/{id}/latest", "GET /v1/artifacts"},
 }
 

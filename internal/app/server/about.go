@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/internal/app/activity"
 	"github.com/taskjournal/taskjournal/internal/app/api"
 )
 
-// addAbout adds the routes that tell of the server itself.
+// addAbout adds the routes that tell of the server itself, and of the load on it.
 func (s *Server) addAbout() {
 	handle(s, api.Health, func(c *call, _ api.None) error {
 		if _, err := s.engine.Resolve(c.r.Context(), engine.Point{}); err != nil {
@@ -26,6 +28,14 @@ func (s *Server) addAbout() {
 			_, err = c.Write(s.metrics.text(status, len(s.waiting)))
 		}
 		return err
+	})
+	sums := activity.NewCache(s.engine)
+	handle(s, api.Activity, func(c *call, q activity.Query) error {
+		series, err := sums.Sum(c.r.Context(), q, time.Now())
+		if err != nil {
+			return err
+		}
+		return answer(c, &series)
 	})
 	document := sync.OnceValue(s.describe)
 	handle(s, api.OpenAPI, func(c *call, _ api.None) error { return answer(c, document()) })

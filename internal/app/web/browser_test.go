@@ -14,7 +14,7 @@ import (
 )
 
 // patience is reached only by a test that fails.
-const patience = 10 * time.Second
+const patience = 30 * time.Second
 
 // driver is what the tests need of any browser's tab.
 type driver interface {

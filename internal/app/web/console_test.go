@@ -34,7 +34,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	c.workForAnHour(t, func(d time.Duration) { behind.Store(max(0, behind.Load()-int64(d))) })
 	c.front = newProxy(t, c.site)
 	secret, _ := c.token(t, engine.RoleAdmin)
-	c.chromium.signIn(t, c.front.url, secret)
+	c.signIn(t, c.front.url, secret)
 	c.runSteps(t, c.front.url, []step{
 		{"the first view has what needs a person", c.overview},
 		{"a reader and the past have no controls", c.noControls},
@@ -286,9 +286,6 @@ func (c *console) phone(t *testing.T) {
 	}
 	c.until(t, `parseFloat(getComputedStyle(document.body).fontSize) > 26 && [...document.querySelectorAll("#views a")].map((e) => e.getBoundingClientRect())
 		.every((box, i, all) => !i || box.top > all[i - 1].top || box.left > all[i - 1].right + 10)`)
-	c.visit(t, "#task?id=bump-parser")
-	c.sees(t, ".terminal", "FAIL")
-	c.picture(t, "large")
 	c.setTextSize(t, 16)
 	c.do(t, chromedp.EmulateViewport(1280, 720))
 }

@@ -180,7 +180,7 @@ func newProxy(tb testing.TB, s *site) *proxy {
 	forward.ErrorLog = log.New(io.Discard, "", 0)
 	front := httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.paused.RLock()
-		p.paused.RUnlock() //nolint:gocritic,staticcheck // It only waits.
+		p.paused.RUnlock() //nolint:staticcheck // It only waits.
 		if r.Method == http.MethodPost && p.loseReply.Swap(false) {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
 			w.WriteHeader(http.StatusGatewayTimeout)

@@ -1,4 +1,4 @@
-// Package web holds the page for reviewers: static files that ask the HTTP API for
+// Package web holds the page for operators and reviewers: static files that ask the HTTP API for
 // all that they show. They hold nothing of any journal, and so need no token.
 package web
 

@@ -74,6 +74,7 @@ export async function send(form, action) {
     return "done";
   } catch (error) {
     patch(notice, describeFailure(error));
+    notice.scrollIntoView({ block: "center" });
     if (!isStale(error)) return "open";
     changes.dispatchEvent(new Event("change"));
     return "stale";
@@ -94,7 +95,7 @@ let draft;
  */
 function input({ name, label, kind = "text", required = false, value = "", hint, min }, typed) {
   const attributes = { name, required, autocomplete: "off" };
-  const control = kind === "long" ? h("textarea", { ...attributes, rows: 4 })
+  const control = kind === "long" ? h("textarea", { ...attributes, rows: 3 })
     : h("input", { ...attributes, type: kind === "number" ? kind : "text", min, list: kind === "agent" && "agents", spellcheck: "false" });
   control.value = typed ?? String(value);
   return h("label", {}, h("span", {}, label, !required && " (optional)"), control, hint && h("span", { class: "quiet" }, hint));

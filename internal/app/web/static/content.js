@@ -143,7 +143,7 @@ export const artifact = (output, { key, more, open }) => drawer({
  */
 export function attachment(part, { key, title, more, open }) {
   const file = part.name ?? title;
-  if (part.uri && part.content === undefined) return h("p", { "data-key": key }, summary("file", file, [h("code", {}, part.uri), more]));
+  if (part.uri && part.content === undefined) return h("p", { "data-key": key }, summary("file", file, [h("code", {}, part.uri), " · ", more]));
   const bytes = () => part.type === "file" ? Uint8Array.from(atob(part.content ?? ""), (c) => c.charCodeAt(0))
     : new TextEncoder().encode(part.type === "data" ? JSON.stringify(part.data, null, 2) : part.text);
   return drawer({

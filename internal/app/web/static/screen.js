@@ -2,7 +2,6 @@
 import { Unreachable, explain, isAuthFailure } from "./api.js";
 import { findings, log, verify } from "./audit.js";
 import { board } from "./board.js";
-import { forgetActivity } from "./charts.js";
 import { updateAges } from "./clock.js";
 import { changes, closeDialog } from "./command.js";
 import { createButton } from "./controls.js";
@@ -135,7 +134,6 @@ export function openScreen(session, onAuthFailure) {
     clearTimeout(restTimer);
     clearInterval(ticker);
     closeDialog();
-    forgetActivity();
     content.replaceChildren();
     patch(part("done", HTMLElement), null);
   });
@@ -155,7 +153,6 @@ export function openScreen(session, onAuthFailure) {
       patch(problem, null);
     },
     reconnected() {
-      forgetActivity();
       showBar();
       if (failed || !current().costly) draw(0);
     },
