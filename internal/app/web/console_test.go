@@ -42,12 +42,15 @@ func TestAnOperatorsDay(t *testing.T) {
 		{"the board starts with the latest change", c.board},
 		{"a failure has its reason, and its output ends in view", c.failure},
 		{"output is shown as a terminal would", c.terminal},
+		{"fast output waits for one who has scrolled back", c.fastOutput},
 		{"a question is whole and at the top", c.question},
 		{"relatives are a graph, however many", c.graph},
 		{"attached files open and download", c.attachments},
 		{"every view fits a phone with large text", c.phone},
 		{"a double click and a lost answer act once", c.once},
 		{"a stale page is refused", c.stale},
+		{"a refusal is told even if its form has gone", c.lateRefusal},
+		{"a diff shows carriage returns", c.carriageReturns},
 		{"a finding leads to its record, and loses erased text", c.findings},
 		{"Back returns to the same place", c.back},
 		{"a server that hangs is noticed", c.hanging},
@@ -202,6 +205,28 @@ func (c *console) terminal(t *testing.T) {
 	c.until(t, `document.querySelector(".terminal").scrollTop === 5`)
 }
 
+func (c *console) fastOutput(t *testing.T) {
+	numbered := func(from, to int) (lines []engine.TraceLine) {
+		for n := from; n <= to; n++ {
+			lines = append(lines, engine.TraceLine{Stream: "stdout", Text: fmt.Sprintf("line %d.\n", n), Number: n})
+		}
+		return lines
+	}
+	claim := c.read(t, "flaky-upload").Work.Claim
+	_, err := c.writer.WriteOutput(t.Context(), engine.OutputWrite{Claim: claim, Lines: numbered(1, 200), Replace: true})
+	must(t, err)
+	c.visit(t, "#task?id=flaky-upload")
+	c.sees(t, ".terminal", "line 200.")
+	c.run(t, `document.querySelector(".terminal").scrollTop -= 200`)
+	// The runner has left out lines too, and those count.
+	c.write(t, "ci", engine.FinishAttempt{Claim: claim, ExitStatus: new(0), Trace: append(numbered(1, 300), numbered(9001, 12_000)...)})
+	c.sees(t, ".terminal", "Scroll to the end", "line 180.")
+	c.run(t, `document.querySelector(".terminal").scrollTop += 1000`)
+	c.sees(t, ".terminal", "line 12000.", "9,900 lines left out")
+	c.lacks(t, "Scroll to the end")
+	c.until(t, endInView)
+}
+
 func (c *console) question(t *testing.T) {
 	c.write(t, "planner", engine.CreateTask{ID: "wordy", To: "tester", Description: "d"})
 	var chatter engine.Batch
@@ -253,6 +278,13 @@ func (c *console) graph(t *testing.T) {
 	c.lists(t, ".dependents li", "hub", "late")
 	c.visit(t, fmt.Sprint("#task?id=job-1&at=", c.read(t, "job-1").LastSeq))
 	c.counts(t, ".graph", 0)
+
+	// A retry takes over the dependents, but the past still has them.
+	c.fail(t, engine.CreateTask{ID: "first-try", To: "lead", Description: "d"}, "it broke", "")
+	seq := c.write(t, "planner", engine.CreateTask{ID: "held-up", To: "lead", Description: "d", Needs: []string{"first-try"}}).Seq
+	c.write(t, "planner", engine.RetryTask{ID: "first-try"})
+	c.visit(t, fmt.Sprint("#task?id=first-try&at=", seq))
+	c.lists(t, ".dependents li", "held-up")
 }
 
 func (c *console) attachments(t *testing.T) {
@@ -350,6 +382,40 @@ func (c *console) stale(t *testing.T) {
 		must(t, c.press(kb.Escape))
 		c.counts(t, "dialog", 0)
 	}
+}
+
+func (c *console) lateRefusal(t *testing.T) {
+	// race has a colleague's command arrive while the page's own is on its way.
+	race := func(colleague engine.Command, send func()) {
+		c.front.paused.Lock()
+		defer c.front.paused.Unlock()
+		send()
+		c.write(t, "colleague", colleague)
+	}
+	c.visit(t, "#task?id=old-exports")
+	c.types(t, ".answer textarea", "No")
+	race(engine.AnswerTask{ID: "old-exports", Text: "Yes"}, func() {
+		c.click(t, ".answer button")
+		c.sees(t, ".answer", "Waiting for the server")
+	})
+	c.counts(t, ".answer", 0)
+	c.sees(t, "#done", "Answer old-exports", "Nothing was done")
+
+	c.click(t, button("Cancel task"))
+	c.counts(t, "dialog[open]", 1)
+	race(engine.AddMessage{ID: "old-exports", Text: "Keep this."}, func() {
+		c.click(t, "dialog .primary")
+		must(t, c.press(kb.Escape))
+		c.counts(t, "dialog", 0)
+	})
+	c.sees(t, "#done", "Cancel old-exports", "Nothing was done")
+	c.click(t, "#done button")
+}
+
+func (c *console) carriageReturns(t *testing.T) {
+	c.submitForReview(t, "returns", "--- a/x.js\n+++ b/x.js\n@@ -1 +1,2 @@\n-one()\n+one()\r\n+// a comment\rtwo()\n")
+	c.visit(t, "#mission?id=returns")
+	c.sees(t, ".diff .added", `+one()\r`, `+// a comment\rtwo()`)
 }
 
 func (c *console) findings(t *testing.T) {

@@ -4,7 +4,7 @@ interface Position { seq: number; hash: string }
 interface Stored { digest: string; size: number }
 interface Output extends Stored { type: string; name: string }
 interface Artifact extends Output { seq: number; run: string; version: number; actor: string; sentinel: boolean }
-interface TraceLine { stream?: string; text: string }
+interface TraceLine { stream?: string; text: string; number?: number }
 
 interface Status {
   id: string; head: Position; segments: number; log_bytes: number; snapshot_seq: number;
@@ -129,6 +129,7 @@ interface Field { name: string; label: string; kind?: "text" | "long" | "number"
 type Values = Record<string, string>;
 
 interface Action {
+  title: string;
   /** Makes the command from what is in the form. */
   command(values: Values): Command;
   /** Says what was done. */
@@ -136,7 +137,6 @@ interface Action {
 }
 
 interface Dialog extends Action {
-  title: string;
   /** The label of the button that acts. */
   verb: string;
   about?: Child;

@@ -27,8 +27,11 @@ function describeFailure(error) {
   return `It is not known whether this was done. ${explain(error)} Sending it again is safe: it acts once at most.`;
 }
 
+const slowMS = 500; // after which a form says that it is waiting
 const doneMS = 6000;
 let doneTimer = 0;
+
+const dismiss = () => patch(part("done", HTMLElement), null);
 
 /**
  * Says what a command did. A warning stays until it is dismissed.
@@ -36,12 +39,22 @@ let doneTimer = 0;
  * @param {Reply} reply
  */
 function announce(text, { warnings = [], masked = [] }) {
-  const done = part("done", HTMLElement), dismiss = () => patch(done, null);
   const notes = [...warnings, ...masked.map((kind) => `a credential (${kind}) was masked in the text`)];
-  patch(done, h("div", { class: `notice ${notes.length ? "finding" : "good"}` },
+  patch(part("done", HTMLElement), h("div", { class: `notice ${notes.length ? "finding" : "good"}` },
     h("p", {}, text), notes.map((note) => h("p", {}, `Warning: ${note}`)), notes.length > 0 && h("button", { onclick: dismiss }, "Dismiss")));
   clearTimeout(doneTimer);
   if (!notes.length) doneTimer = setTimeout(dismiss, doneMS);
+}
+
+/**
+ * Tells of a failure outside its form, until it is dismissed.
+ * @param {Action} action
+ * @param {unknown} error
+ */
+function announceFailure({ title }, error) {
+  clearTimeout(doneTimer);
+  patch(part("done", HTMLElement), h("div", { class: "notice bad" },
+    h("p", {}, h("b", {}, title)), h("p", {}, describeFailure(error)), h("button", { onclick: dismiss }, "Dismiss")));
 }
 
 /** The place in a form for what has gone wrong. It stays through redraws. */
@@ -64,21 +77,38 @@ export async function send(form, action) {
   if (sending.has(form) || !notice) return "open";
   sending.add(form);
   keys.set(form, keys.get(form) ?? newKey());
-  patch(notice, null);
+  /**
+   * @param {string} colour
+   * @param {Child} text
+   */
+  const tell = (colour, text) => {
+    notice.className = `notice ${colour}`;
+    patch(notice, text);
+  };
+  tell("other", null);
+  const slow = setTimeout(() => tell("other", "Waiting for the server…"), slowMS);
   try {
     const reply = await post({ ...action.command(valuesOf(form)), key: keys.get(form) });
     keys.delete(form);
     form.reset();
+    tell("other", null);
     announce(action.done(reply), reply);
     changes.dispatchEvent(new Event("change"));
     return "done";
   } catch (error) {
-    patch(notice, describeFailure(error));
-    notice.scrollIntoView({ block: "center" });
+    // A dialog may have been closed meanwhile, and a stale form of a view may go with the next drawing.
+    if (!form.isConnected || isStale(error) && !form.closest("dialog")) {
+      tell("other", null);
+      announceFailure(action, error);
+    } else {
+      tell("bad", describeFailure(error));
+      notice.scrollIntoView({ block: "center" });
+    }
     if (!isStale(error)) return "open";
     changes.dispatchEvent(new Event("change"));
     return "stale";
   } finally {
+    clearTimeout(slow);
     sending.delete(form);
   }
 }

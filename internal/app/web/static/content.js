@@ -9,6 +9,7 @@ const textBytes = 64 << 10;
 const patchBytes = 1 << 20;
 const saveMS = 60_000; // for the browser to start saving
 const outputPollMS = 500;
+const outputPageLines = 10_000;
 
 /** @param {unknown} error */
 function failure(error) {
@@ -184,10 +185,11 @@ const outputReader = (id) => async (into, signal) => {
   for (let after = "", done = false; !done && !signal.aborted;) {
     try {
       /** @type {{lines: TraceLine[], next: string, done: boolean}} */
-      const page = document.hidden && after ? { lines: [], next: after, done } : await get("claims/-/output", { id, after }, signal);
+      const page = document.hidden && after ? { lines: [], next: after, done } : await get("claims/-/output", { id, after, limit: outputPageLines }, signal);
       ({ next: after, done } = page);
       if (terminal.isEmpty()) into.replaceChildren(page.lines.length ? terminal.element : quiet(done ? "It printed nothing." : "It has printed nothing yet."));
       if (page.lines.length) terminal.add(page.lines);
+      if (page.lines.length === outputPageLines) continue; // More is waiting already.
     } catch (error) {
       if (!(error instanceof Unreachable || isRefusal(error, "unavailable"))) throw error;
     }

@@ -24,7 +24,11 @@ export const answerForm = (task) => may("task.answer") && task.state === "input-
   onsubmit(event) {
     event.preventDefault();
     if (!(event.currentTarget instanceof HTMLFormElement)) return;
-    send(event.currentTarget, { command: ({ text }) => ({ action: "task.answer", ...onScreen(task), text }), done: () => ["Answered ", link("task", task.id)] });
+    send(event.currentTarget, {
+      title: `Answer ${task.id}`,
+      command: ({ text }) => ({ action: "task.answer", ...onScreen(task), text }),
+      done: () => ["Answered ", link("task", task.id)],
+    });
   },
 }, h("label", {}, h("span", {}, "Your answer"), h("textarea", { name: "text", rows: 3, required: true })), failureNotice(), h("button", { class: "primary task" }, "Send answer"));
 

@@ -10,7 +10,10 @@ export const isPatch = (text) => /^(diff --git |--- .*\r?\n\+\+\+ .*\r?\n@@ )/m.
 
 /** @param {string} text */
 export function diff(text) {
-  const lines = text.replace(/\r?\n$/, "").split(/\r?\n/);
+  // A carriage return ends a line in some languages. So it is spelled out, unless every line ends in one.
+  const lineEnd = /(^|[^\r])\n/.test(text) ? "\n" : "\r\n";
+  const lines = text.split(lineEnd).map((line) => line.replaceAll("\r", "\\r"));
+  if (lines.at(-1) === "") lines.pop();
   const totals = { added: 0, removed: 0 };
   // A hunk's header counts its lines. Only that tells a removed "-- x" from the "--- x" that starts a file.
   let before = 0, after = 0, beforeLeft = 0, afterLeft = 0;

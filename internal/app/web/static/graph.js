@@ -28,16 +28,18 @@ function branch(kind, group, all) {
 
 /**
  * @param {Task} task
+ * @param {Task} present the same task as it is now
  * @param {ViewContext} context
  */
-export async function graph(task, { at, signal }) {
+export async function graph(task, present, { at, signal }) {
   const { id } = task, needs = task.work?.needs ?? [];
   /** @param {Graph} g */
   const isEmpty = (g) => Object.values(g).every((group) => total(group) === 0);
   /** @type {Graph} */
   let g = await get("tasks/-/graph", { id }, signal);
-  // The graph of the past costs a replay, which a task with no relatives is spared.
-  if (at && (needs.length || !isEmpty(g))) g = await get("tasks/-/graph", { id, at }, signal);
+  // The graph of the past costs a replay, which a task with no relatives is spared. A retry and pruning take relatives away.
+  const hadRelatives = needs.length > 0 || task.children || present.work?.retried_as || present.pruned;
+  if (at && (hadRelatives || !isEmpty(g))) g = await get("tasks/-/graph", { id, at }, signal);
   return !isEmpty(g) && section("Related tasks",
     h("div", { class: "graph" },
       branch("Parent", g.parent),

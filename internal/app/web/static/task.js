@@ -133,8 +133,9 @@ export const task = {
     } catch (error) {
       return notYet(error, "tasks/-/state", "created", context);
     }
-    /** @type {[Why, Child, Child, Child]} */
-    const [why, relatives, files, history] = await Promise.all([get("tasks/-/why", { id }, signal), graph(t, context), evidence(t, context), timeline({ task: id }, context)]);
+    /** @type {Why} */
+    const why = await get("tasks/-/why", { id }, signal);
+    const [relatives, files, history] = await Promise.all([graph(t, why.task, context), evidence(t, context), timeline({ task: id }, context)]);
     const claims = t.attempts ?? [], latest = claims.at(-1) ?? (at ? undefined : why.claim);
     return [
       h("header", { class: "heading" },

@@ -8,12 +8,26 @@ const endRows = 2000;
 const endChars = 256 << 10;
 const rowChars = 2000; // A longer line takes several rows.
 
-/** @typedef {{text: string, style: import("./ansi.js").Style, stream: string, element?: HTMLElement, drawn?: boolean}} Row */
+/**
+ * A row's `missing` counts the lines after it that the runner or the server has left out.
+ * @typedef {{text: string, style: import("./ansi.js").Style, stream: string, missing?: number, element?: HTMLElement, drawn?: boolean}} Row
+ */
 
 export class Terminal {
   element = h("pre", { class: "terminal", tabindex: 0, role: "region", "aria-label": "Output" });
   #gap = h("div", { class: "gap" });
+  #behind = h("div", { class: "behind" }, "There is more. Scroll to the end to follow it.");
   #omitted = 0;
+  /**
+   * The elements of rows that have been dropped, and are still on screen.
+   * @type {HTMLElement[]}
+   */
+  #leaving = [];
+  /**
+   * The number of each stream's latest line.
+   * @type {Map<string, number>}
+   */
+  #numbers = new Map();
   /** @type {Row[]} */
   #rows = [];
   /**
@@ -22,6 +36,10 @@ export class Terminal {
    */
   #streams = new Map();
 
+  constructor() {
+    this.element.onscroll = () => this.#leaving.length > 0 && this.#draw();
+  }
+
   isEmpty() { return this.#rows.length === 0; }
 
   /**
@@ -29,11 +47,33 @@ export class Terminal {
    * @param {TraceLine[]} lines
    */
   add(lines) {
-    const { element } = this, following = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
-    for (const { stream = "", text } of lines) {
+    for (const { stream = "", text, number } of lines) {
+      if (number) this.#countMissing(stream, number);
       for (const piece of text.split(/(?<=\n)/)) this.#write(stream, piece);
     }
     this.#trim();
+    this.#draw();
+  }
+
+  /**
+   * @param {string} stream
+   * @param {number} number of its next line
+   */
+  #countMissing(stream, number) {
+    const last = this.#rows.at(-1), missing = number - (this.#numbers.get(stream) ?? 0) - 1;
+    if (last && missing > 0) last.missing = (last.missing ?? 0) + missing;
+    this.#numbers.set(stream, number);
+  }
+
+  /** Brings the screen up to date, unless that would take rows away from a user who has scrolled back to read them. */
+  #draw() {
+    const { element } = this, following = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
+    if (!following && this.#leaving.length > 0) {
+      if (!this.#behind.isConnected) element.append(this.#behind);
+      return;
+    }
+    for (const gone of [this.#behind, ...this.#leaving.splice(0)]) gone.remove();
+    if (this.#omitted) patch(this.#gap, `${plural(this.#omitted, "line")} left out here. The trace, once there is one, can be downloaded.`);
     for (const [i, row] of this.#rows.entries()) {
       if (i === startRows && this.#omitted && !this.#gap.isConnected) this.#rows[i - 1].element?.after(this.#gap);
       if (row.drawn) continue;
@@ -76,11 +116,10 @@ export class Terminal {
     while (from > startRows && this.#rows.length - from < endRows && room > 0) room -= this.#rows[--from].text.length;
     const dropped = this.#rows.splice(startRows, Math.max(0, from - startRows));
     for (const row of dropped) {
-      row.element?.remove();
+      if (row.element) this.#leaving.push(row.element);
+      this.#omitted += 1 + (row.missing ?? 0);
       const state = this.#streams.get(row.stream);
       if (state?.open === row) this.#streams.set(row.stream, { style: runs(row.text, row.style).style });
     }
-    this.#omitted += dropped.length;
-    if (dropped.length) patch(this.#gap, `${plural(this.#omitted, "line")} left out here. The trace, once there is one, can be downloaded.`);
   }
 }
