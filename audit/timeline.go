@@ -83,7 +83,7 @@ type Query struct {
 	Since, Until time.Time // of Entry.When
 	From         uint64    // the first seq
 	At           engine.Point
-	Renewals     bool // of leases, which are otherwise left out
+	Renewals     bool // of leases, and the positions that consumers store, which are otherwise left out
 }
 
 // subjects returns all that the query names, and none if it is of the whole journal.
@@ -107,7 +107,7 @@ func (q *Query) subjects() (all []engine.Subject) {
 func (q *Query) picks(e *Entry) bool {
 	return e.Seq >= q.From && (len(q.Actors) == 0 || slices.Contains(q.Actors, e.Actor)) &&
 		!e.When().Before(q.Since) && (q.Until.IsZero() || !e.When().After(q.Until)) &&
-		(q.Renewals || e.Type != projection.TypeClaimRenewed || !projection.Reserved(e.Stream))
+		(q.Renewals || e.Type != projection.TypeClaimRenewed && e.Type != projection.TypeConsumerAdvanced || !projection.Reserved(e.Stream))
 }
 
 // recordSource calls visit for some records, in order. Each is valid only during the call.

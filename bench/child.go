@@ -35,6 +35,8 @@ const (
 	doHistory    = "history"  // read many tasks' events
 	doTimeline   = "timeline" // tell one task's story
 	doCheckpoint = "checkpoint"
+	doAccount    = "account" // open with a projection, and read one of its keys
+	doStream     = "stream"  // open without, and read one stream's head
 	doMeasure    = "measure" // run Command, and report its time and peak memory
 )
 
@@ -149,6 +151,9 @@ func tell(a answer) error { return stdjson.NewEncoder(os.Stdout).Encode(a) }
 func (o order) obey() error {
 	if o.Do == doMeasure {
 		return o.measure()
+	}
+	if o.Do == doAccount || o.Do == doStream {
+		return o.readAccount()
 	}
 	if o.Do == doReplay && o.Store == ours {
 		start := time.Now()

@@ -19,7 +19,7 @@ func (b *bench) measureDependents() error {
 	}
 	b.say("open-dependents")
 	const clean = "after a snapshot"
-	dirs := map[string]string{}
+	orders := map[string]order{}
 	for _, name := range []string{ours, clean} {
 		dir, err := b.scratch("dependents")
 		if err != nil {
@@ -28,23 +28,11 @@ func (b *bench) measureDependents() error {
 		if err := completeSharedNeeds(dir, b.main()/sharedNeeds, name == clean); err != nil {
 			return err
 		}
-		dirs[name] = dir
+		orders[name] = order{Do: doOpen, Store: ours, Dir: dir, Task: "dependent0"}
 	}
-	times := samples{}
-	for range b.rounds {
-		launches := samples{}
-		for range b.launches {
-			for name, dir := range dirs {
-				a, err := ask(order{Do: doOpen, Store: ours, Dir: dir, Task: "dependent0"})
-				if err != nil {
-					return err
-				}
-				launches.add(name, float64(a.Nanos)/1e6)
-			}
-		}
-		for name, values := range launches {
-			times.add(name, median(values))
-		}
+	times, err := b.timeOrders(orders)
+	if err != nil {
+		return err
 	}
 	b.addRow(compare("open-dependents", "ms", times, clean, lower, 3))
 	return nil

@@ -60,7 +60,7 @@ type bench struct {
 }
 
 var rowNames = []string{
-	"commit-1", "commit-16", "commit-256", "commit-8-processes", "open-clean", "open-killed", "open-flat", "open-dependents", "replay", "size", "memory", "long-history",
+	"commit-1", "commit-16", "commit-256", "commit-8-processes", "decide-16", "open-clean", "open-killed", "open-flat", "open-projection", "open-dependents", "replay", "size", "memory", "long-history",
 	"claim-flat", "claim-held-back", "claim-8-processes", "claim-32-processes", "claim-wake", "runner", "run-programs", "timeline-flat", "query-flat", "checkpoint", "import", "http", "start-process", "postgres",
 }
 
@@ -178,7 +178,7 @@ func (b *bench) measure(parent string) (err error) {
 	}()
 	b.machine = describeMachine(b.dir, b.scale)
 	b.say("%s", b.machine)
-	for _, step := range []func() error{b.buildProgram, b.measureCommits, b.measureProcesses, b.measureInbox, b.measureDependents, b.measureLongHistory, b.measureQueries, b.measureImports, b.measureServer, b.measureStart, b.measurePostgres, b.measureHistories} {
+	for _, step := range []func() error{b.buildProgram, b.measureCommits, b.measureProcesses, b.measureDecisions, b.measureProjectionOpens, b.measureInbox, b.measureDependents, b.measureLongHistory, b.measureQueries, b.measureImports, b.measureServer, b.measureStart, b.measurePostgres, b.measureHistories} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -46,6 +46,27 @@ func (b *bench) timeOpens(stores []history, each int) (map[history][]float64, er
 	return result, nil
 }
 
+// timeOrders is timeOpens for children that have any orders, by name.
+func (b *bench) timeOrders(orders map[string]order) (samples, error) {
+	times := samples{}
+	for range b.rounds {
+		launches := samples{}
+		for range b.launches {
+			for name, o := range orders {
+				a, err := ask(o)
+				if err != nil {
+					return nil, err
+				}
+				launches.add(name, float64(a.Nanos)/1e6)
+			}
+		}
+		for name, values := range launches {
+			times.add(name, median(values))
+		}
+	}
+	return times, nil
+}
+
 func (b *bench) measureOpens(all histories) error {
 	if b.wants("open-flat") {
 		b.say("open-flat")

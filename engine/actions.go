@@ -17,6 +17,7 @@ func declareActions() []Action {
 		authors = []string{RoleAuthor, RoleService}
 		runners = []string{RoleRunner}
 		service = []string{RoleService}
+		readers = []string{RoleReader, RoleAuthor, RoleReviewer, RoleService}
 		writers = []string{RoleAuthor, RoleService, RoleReviewer, RoleRunner}
 	)
 	return []Action{
@@ -92,7 +93,7 @@ func declareActions() []Action {
 		declare("mission.gate", "Decide on a mission's candidate, by a verdict or a check's result", service, traits[GateMission]{
 			stage: GateMission.stage, reads: definitions,
 		}),
-		declare("mission.intent", "Check that a mission can land, and get the digest that landing takes", []string{RoleReader, RoleAuthor, RoleReviewer, RoleService}, traits[MissionIntent]{
+		declare("mission.intent", "Check that a mission can land, and get the digest that landing takes", readers, traits[MissionIntent]{
 			stage: MissionIntent.stage, reads: allState,
 			alone: true,
 		}),
@@ -119,6 +120,10 @@ func declareActions() []Action {
 		declare("append", "Append an event to a stream of your own", authors, traits[Append]{
 			forNobody: func(c Append) bool { return projection.Reserved(c.Stream) },
 		}),
+		declare("consumer.advance", "Store how far a named consumer has read, and which reader holds it", readers, traits[AdvanceConsumer]{}),
+		declare("consumer.reset", "Have a consumer go on from the first record, the end, or any seq", authors, traits[ResetConsumer]{}),
+		declare("consumer.skip", "Move a consumer past the record at which it has stopped", authors, traits[SkipRecord]{}),
+		declare("consumer.delete", "Forget a consumer and its position", authors, traits[DeleteConsumer]{}),
 		declare("machine.define", "Define a state machine", admins, traits[DefineMachine]{}),
 		declare("config.set", "Change a setting", admins, traits[SetConfig]{defines: true}),
 		declare("import.event", "Store one event of another system", admins, traits[ImportEvent]{alone: true}),
@@ -217,8 +222,11 @@ var batchRow = Action{Name: batchAction}
 // lookUp returns a command's row, and the command as a value of the row's type. A pointer to
 // a command stands for it, as does a struct that embeds one.
 func lookUp(c Command) (*Action, Command, error) {
-	if _, ok := c.(Batch); ok {
+	switch c.(type) {
+	case Batch:
 		return &batchRow, c, nil
+	case Decide:
+		return &decideRow, c, nil
 	}
 	t := reflect.TypeOf(c)
 	for i := range actions {

@@ -50,6 +50,7 @@ const (
 	InvalidParent       Code = "invalid_parent"
 	NoChildren          Code = "no_children"
 	ScheduleExists      Code = "schedule_exists"
+	ConsumerStopped     Code = "consumer_stopped"
 	DependencyCycle     Code = "dependency_cycle"
 	InvalidArtifact     Code = "invalid_artifact"
 	MissingArtifact     Code = "missing_artifact"
@@ -103,7 +104,7 @@ var codes = []CodeInfo{
 	code(Unavailable, 1, "The server or the database cannot be reached, is full or is stopping, and nothing was done", journal.ErrUnavailable),
 	code(UnsafeFile, 1, "A symlink, pipe or device is where a file of the journal belongs", vfs.ErrIrregular),
 	code(UnsafeLock, 1, "The file system's locks do not keep writers apart, and nothing was written", vfs.ErrNoExclusion),
-	code(InvalidArgument, 2, "An argument is missing or malformed", statemachine.ErrInvalid, journal.ErrNotEmpty),
+	code(InvalidArgument, 2, "An argument is missing or malformed", statemachine.ErrInvalid, projection.ErrPosition, journal.ErrNotEmpty),
 	code(InvalidRequest, 2, "A request is not JSON, or has an unknown action, or an unknown or repeated field"),
 	code(SchemaMismatch, 2, "A request names a schema that this release does not have"),
 	code(TooLarge, 2, "Input is over a limit", journal.ErrTooLarge, projection.ErrTooManyCounters),
@@ -128,6 +129,7 @@ var codes = []CodeInfo{
 	code(InvalidParent, 3, "The parent has ended, is of another machine, or has too many open descendants", projection.ErrParent),
 	code(NoChildren, 3, "The task has no children to await", projection.ErrNoChildren),
 	code(ScheduleExists, 3, "The schedule's name is taken", projection.ErrScheduleExists),
+	code(ConsumerStopped, 3, "A consumer's handler keeps failing on one record"),
 	code(DependencyCycle, 3, "The task would wait for itself, through its needs or its children", projection.ErrCycle),
 	code(InvalidArtifact, 3, "The content does not fit its type's schema"),
 	code(MissingArtifact, 3, "The task requires an artifact that the run has no receipt for", projection.ErrGate),
@@ -149,8 +151,8 @@ var codes = []CodeInfo{
 	code(MigrationConflict, 3, "Something else is where the migration's journal or receipt belongs"),
 	code(RollbackRefused, 3, "The receipt, the source or the journal is not as the migration left it, or the journal is in use"),
 	code(NothingToClaim, 4, "No task is ready for the agent, or a pause or a limit holds it back", projection.ErrHeldBack),
-	code(NotFound, 4, "There is no such task, claim, artifact, mission, target, schedule, machine, record or projection",
-		projection.ErrNoSchedule, projection.ErrNoMission, projection.ErrNoTarget, projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
+	code(NotFound, 4, "There is no such task, claim, artifact, mission, target, schedule, consumer, machine, record or projection",
+		projection.ErrNoSchedule, projection.ErrNoConsumer, projection.ErrNoMission, projection.ErrNoTarget, projection.ErrNoClaim, projection.ErrNoTask, projection.ErrNoMachine, projection.ErrNoProjection, journal.ErrNoRecord),
 	code(ErasedContent, 4, "The artifact or trace has been erased or pruned"),
 	code(Timeout, 4, "A wait ran out", context.DeadlineExceeded),
 	code(Corrupt, 5, "Something durable is damaged or missing"),

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	stdjson "encoding/json"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -20,7 +21,7 @@ type Event struct {
 	Type  string    `json:"type"`
 	Actor string    `json:"actor"`
 	projection.Sourced
-	// Task is set on a message that a retry shows of an earlier task.
+	// Task is set on a message that a retry shows of an earlier task, and by TaskEvent.
 	Task string `json:"task,omitzero"`
 
 	// From and To are states. A creation has only To.
@@ -64,6 +65,17 @@ type EventText struct {
 	Metadata    map[string]string  `json:"metadata,omitempty"`
 	Line        int                `json:"line,omitzero"`   // in the imported file
 	Source      stdjson.RawMessage `json:"source,omitzero"` // the imported record
+}
+
+// TaskEvent decodes a record of a task's stream, with the task's id in Task. For any other record it returns false.
+func TaskEvent(r *journal.Record) (Event, bool) {
+	id, ok := strings.CutPrefix(r.Stream, projection.TaskStreams)
+	if !ok {
+		return Event{}, false
+	}
+	ev := decodeEvent(r)
+	ev.Task = id
+	return ev, true
 }
 
 // readEvent is decodeEvent, and looks up the record that has erased the text, if one has.

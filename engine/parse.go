@@ -231,6 +231,9 @@ func FormatRequest(req Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a == &decideRow {
+		return nil, Errorf(InvalidArgument, "a Decide holds a function, and has no JSON form; give it to an Engine")
+	}
 	envelope := struct {
 		Action string         `json:"action"`
 		Key    string         `json:"key,omitzero"`

@@ -34,6 +34,8 @@ var entryLimits = map[string]int{
 	"filter.agents":   MaxEntries,
 	"filter.parents":  MaxEntries,
 	"filter.texts":    MaxEntries,
+	"filter.searches": MaxEntries,
+	"filter.needs":    MaxEntries,
 	"filter.metadata": MaxEntries,
 	"subjects":        MaxEntries,
 	"seq":             maxErased,

@@ -23,6 +23,7 @@ type preparation struct {
 	screen     screen.Screen
 	identity   hash.Hash // of the request; nil without a key
 	identified bool      // the command that is being prepared is in identity
+	decisions  int       // how many of the request's commands so far are a Decide
 
 	// Memory for the common case, a command of one small record.
 	first write

@@ -38,20 +38,20 @@ type TaskFilter struct {
 	// Sort says which time Since and Until are about.
 	Sort TaskOrder `json:"sort,omitzero"`
 
-	Search string `json:"search,omitzero"`
-	Needs  string `json:"needs,omitzero"`
+	Searches []string `json:"searches,omitempty"`
+	Needs    []string `json:"needs,omitempty"`
 }
 
 func (f *TaskFilter) query() TaskListQuery {
 	return TaskListQuery{
 		States: Any(f.States...), Agents: Any(f.Agents...), Parents: Any(f.Parents...), Texts: Any(f.Texts...), MetadataIn: f.Metadata,
-		Pending: f.Pending, Unresolved: f.Unresolved, Since: f.Since, Until: f.Until, Sort: f.Sort, Search: f.Search, Needs: f.Needs,
+		Pending: f.Pending, Unresolved: f.Unresolved, Since: f.Since, Until: f.Until, Sort: f.Sort, Searches: Any(f.Searches...), NeedsAny: Any(f.Needs...),
 	}
 }
 
 // picksAll reports whether the filter rules no task out.
 func (f *TaskFilter) picksAll() bool {
-	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Texts)+len(f.Metadata)+len(f.Search)+len(f.Needs) == 0 &&
+	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Texts)+len(f.Metadata)+len(f.Searches)+len(f.Needs) == 0 &&
 		!f.Pending && !f.Unresolved && f.Since.IsZero() && f.Until.IsZero()
 }
 
@@ -60,7 +60,8 @@ func (f *TaskFilter) picksAll() bool {
 func givenEmpty(list []string) bool { return list != nil && len(list) == 0 }
 
 func (s *Selection) check() error {
-	values := slices.Concat(s.Filter.States, s.Filter.Agents, s.Filter.Parents, s.Filter.Texts)
+	lists := [][]string{s.Filter.States, s.Filter.Agents, s.Filter.Parents, s.Filter.Texts, s.Filter.Searches, s.Filter.Needs}
+	hasNoWord := func(search string) bool { return strings.TrimSpace(search) == "" }
 	switch {
 	case len(s.IDs) == 0 && s.Filter.picksAll():
 		return Errorf(InvalidArgument, "no task is named; give ids, or a filter such as a state or an agent")
@@ -68,9 +69,9 @@ func (s *Selection) check() error {
 		return Errorf(InvalidArgument, "give ids or a filter, and not both")
 	case len(s.IDs) > maxListed:
 		return tooMany("ids", maxListed)
-	case slices.Contains(values, ""), s.Filter.Search != "" && strings.TrimSpace(s.Filter.Search) == "": // An unset variable would otherwise pick every task.
+	case slices.Contains(slices.Concat(lists...), ""), slices.ContainsFunc(s.Filter.Searches, hasNoWord): // An unset variable would otherwise pick every task.
 		return Errorf(InvalidArgument, "a value of the filter is empty; give one, or leave it out")
-	case slices.ContainsFunc([][]string{s.IDs, s.Filter.States, s.Filter.Agents, s.Filter.Parents, s.Filter.Texts}, givenEmpty):
+	case givenEmpty(s.IDs), slices.ContainsFunc(lists, givenEmpty):
 		return Errorf(InvalidArgument, "the list of ids or a list of the filter is empty; give it a value, or leave it out")
 	}
 	for key, choices := range s.Filter.Metadata {
@@ -131,7 +132,7 @@ func (s *Selection) stage(ctx context.Context, e *Engine, wants func(*projection
 			return nil, err
 		}
 	}
-	byText := len(s.Filter.Texts)+len(s.Filter.Metadata)+len(s.Filter.Search) > 0
+	byText := len(s.Filter.Texts)+len(s.Filter.Metadata)+len(s.Filter.Searches) > 0
 	if !byText && read == nil {
 		return p, nil
 	}

@@ -182,6 +182,11 @@ func (b *builder) admit(p *pending) error {
 			return p.invalid
 		}
 	}
+	return p.screenRefusal()
+}
+
+// screenRefusal returns the refusal that screening has found so far, if any.
+func (p *preparation) screenRefusal() error {
 	switch refusal := p.screen.Refusal; {
 	case refusal == nil:
 		return nil

@@ -37,6 +37,8 @@ type Status struct {
 	Pause     *Pause  `json:"pause,omitzero"`
 	KeyLimits []Limit `json:"key_limits,omitempty"`
 
+	Consumers []Consumer `json:"consumers,omitempty"`
+
 	// Attention lists what deserves a look. Only Verify reads the whole journal.
 	Attention []string `json:"attention"`
 	// Landing has the ids of the missions whose merge has no outcome yet. Attention says more of each.
@@ -91,6 +93,9 @@ func (e *Engine) Status(ctx context.Context) (s Status, err error) {
 		s.Attention = append(s.Attention, s.Damage.String())
 	}
 	if err := s.addMerges(ctx, e.state); err != nil {
+		return s, wrap(err)
+	}
+	if err := s.addConsumers(ctx, e); err != nil {
 		return s, wrap(err)
 	}
 	base, err := e.state.Base()

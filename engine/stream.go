@@ -29,14 +29,22 @@ func directMutation(what string) error {
 	return Errorf(DirectMutation, "%s would change the journal's own state past its rules; use the command for that change, such as task.move, or a stream of your own", what)
 }
 
+// checkOwnStream refuses a stream that users may not append to.
+func checkOwnStream(stream string) error {
+	if projection.Reserved(stream) {
+		first, _, _ := strings.Cut(stream, "/")
+		return directMutation("an append to a " + first + " stream")
+	}
+	return checkName("stream", stream)
+}
+
 func (c Append) prepare(p *preparation) (step, error) {
-	if projection.Reserved(c.Stream) {
-		first, _, _ := strings.Cut(c.Stream, "/")
-		return nil, directMutation("an append to a " + first + " stream")
+	if err := checkOwnStream(c.Stream); err != nil {
+		return nil, err
 	}
 	data, dataErr := checkObject("data", c.Data)
 	body, bodyErr := checkObject("body", c.Body)
-	if err := cmp.Or(checkName("stream", c.Stream), checkName("type", c.Type), dataErr, bodyErr); err != nil {
+	if err := cmp.Or(checkName("type", c.Type), dataErr, bodyErr); err != nil {
 		return nil, err
 	}
 	if string(data) == "{}" {
@@ -65,10 +73,15 @@ func (e *Engine) Get(ctx context.Context, projection, key string) ([]byte, error
 // Range calls visit, in order, for the keys with a prefix in one of
 // Options.Projections, until it returns false.
 func (e *Engine) Range(ctx context.Context, projection, prefix string, visit func(key string, value []byte) bool) error {
+	return e.RangeFrom(ctx, projection, prefix, prefix, visit)
+}
+
+// RangeFrom is Range without the keys that sort before from.
+func (e *Engine) RangeFrom(ctx context.Context, projection, prefix, from string, visit func(key string, value []byte) bool) error {
 	if err := e.refresh(ctx); err != nil {
 		return wrap(err)
 	}
-	return wrap(e.state.Range(ctx, projection, prefix, visit))
+	return wrap(e.state.RangeFrom(ctx, projection, prefix, from, visit))
 }
 
 // Subscribe calls visit for each durable record after a cursor, in order, and

@@ -16,7 +16,7 @@ type taskFilter struct {
 	TaskListQuery
 	indexed                        projection.Filter // the part that an index can answer
 	states, agents, parents, texts filter            // states are folded, and texts in lower case
-	words                          []string          // of Search, in lower case
+	searches                       [][]string        // the words of each, in lower case
 }
 
 func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, error) {
@@ -34,17 +34,19 @@ func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, 
 			return nil, err
 		}
 	}
-	if q.Needs != "" {
-		var err error
-		f.indexed.Needs, err = e.namesOfNeed(ctx, q.Needs)
+	for _, id := range q.NeedsAny.with(q.Needs) {
+		names, err := e.namesOfNeed(ctx, id)
 		if err != nil {
 			return nil, err
 		}
+		f.indexed.Needs = append(f.indexed.Needs, names...)
 	}
-	if err := checkText("search", q.Search, MaxTextBytes); err != nil {
-		return nil, err
+	for _, search := range q.Searches.with(q.Search) {
+		if err := checkText("search", search, MaxTextBytes); err != nil {
+			return nil, err
+		}
+		f.searches = append(f.searches, set(strings.Fields(strings.ToLower(search))))
 	}
-	f.words = set(strings.Fields(strings.ToLower(q.Search)))
 	for _, state := range states {
 		if err := e.checkState(ctx, state); err != nil {
 			return nil, err
@@ -115,15 +117,17 @@ func (f *taskFilter) passesText(t *Task) bool {
 			return false
 		}
 	}
-	if len(f.texts)+len(f.words) == 0 {
+	if len(f.texts)+len(f.searches) == 0 {
 		return true
 	}
 	fields := []string{strings.ToLower(t.ID), strings.ToLower(t.From), strings.ToLower(t.To), strings.ToLower(t.Description)}
 	has := func(text string) bool {
 		return slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(field, text) })
 	}
-	lacks := func(word string) bool { return !has(word) }
-	return (len(f.texts) == 0 || slices.ContainsFunc(f.texts, has)) && !slices.ContainsFunc(f.words, lacks)
+	hasAll := func(words []string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !has(word) })
+	}
+	return (len(f.texts) == 0 || slices.ContainsFunc(f.texts, has)) && (len(f.searches) == 0 || slices.ContainsFunc(f.searches, hasAll))
 }
 
 // checkState keeps a mistyped state from passing for an empty list.

@@ -35,7 +35,7 @@ func TestSearchMatchesWordsInAnyOrder(t *testing.T) {
 	f.wantList(t, engine.TaskListQuery{Text: "flaky upload", Search: "test fix"}, "a")
 
 	cancel := func(search string) engine.Command {
-		return engine.CancelTasks{Selection: engine.Selection{Filter: engine.TaskFilter{Search: search}}}
+		return engine.CancelTasks{Selection: engine.Selection{Filter: engine.TaskFilter{Searches: []string{search}}}}
 	}
 	f.refused(engine.InvalidArgument, "", cancel(" "))
 	f.do(cancel("test upload"))
@@ -48,6 +48,7 @@ func TestDependentsFollowUpdatesRetriesAndPruning(t *testing.T) {
 	f.do(needing("done"), move("done", "working"), move("done", "completed"), needing("a"), needing("x", "a", "done"), needing("y", "a"), needing("z"))
 	f.inMemoryAndSnapshot(t, func() {
 		f.wantList(t, engine.TaskListQuery{Needs: "done"}, "x")
+		f.wantList(t, engine.TaskListQuery{NeedsAny: engine.Any("a", "done")}, "x y")
 		f.wantList(t, engine.TaskListQuery{Needs: "a"}, "x y")
 	})
 	f.do(engine.UpdateTask{ID: "x", DropNeeds: []string{"a"}}, engine.UpdateTask{ID: "z", AddNeeds: []string{"a"}}, engine.AddMessage{ID: "y", Text: "later"})

@@ -60,9 +60,11 @@ type TaskListQuery struct {
 
 	// Search has words, each of which must be in the id, an agent's name or the description, in any
 	// order and letter case. It costs what Text does.
-	Search string
+	Search   string
+	Searches AnyOf `param:"search"`
 	// Needs picks the tasks that need the one with this id.
-	Needs string
+	Needs    string
+	NeedsAny AnyOf `param:"needs"`
 }
 
 // TaskOrder is the order of a listing.

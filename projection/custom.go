@@ -149,7 +149,11 @@ func (s *State) customTable(name string) (*table, error) {
 			return t, t.stopped
 		}
 	}
-	return nil, violate(ErrNoProjection, "no projection named %q was registered when the journal was opened", name)
+	return nil, noProjection(name)
+}
+
+func noProjection(name string) error {
+	return violate(ErrNoProjection, "no projection named %q was registered when the journal was opened", name)
 }
 
 // Get returns a key's value in a Custom projection, or nil.
@@ -164,10 +168,28 @@ func (s *State) Get(ctx context.Context, projection, key string) (value []byte, 
 	return value, err
 }
 
+// Get is State.Get with the Tx's own records folded in.
+func (tx *Tx) Get(projection, key string) ([]byte, error) {
+	for _, o := range tx.overlays[1:] {
+		if o.table.custom.Name != projection {
+			continue
+		}
+		if o.stopped != nil {
+			return nil, o.stopped
+		}
+		return getRaw(o, key)
+	}
+	return nil, noProjection(projection)
+}
+
 // Range calls visit, in order, for the keys of a Custom projection that have a
 // prefix, until it returns false. It sees one moment, and holds up no writer.
 func (s *State) Range(ctx context.Context, projection, prefix string, visit func(key string, value []byte) bool) error {
-	from := prefix
+	return s.RangeFrom(ctx, projection, prefix, prefix, visit)
+}
+
+// RangeFrom is Range without the keys that sort before from.
+func (s *State) RangeFrom(ctx context.Context, projection, prefix, from string, visit func(key string, value []byte) bool) error {
 	return s.view(ctx, projection, func(f frozenTable) error {
 		return f.scan(prefix, from, func(key, value []byte) bool {
 			from = string(key) + "\x00" // Where to go on if the snapshot is damaged.

@@ -42,6 +42,11 @@ var (
 	ErrNoSchedule = errors.New("no such schedule")
 	// ErrScheduleExists occurs when a schedule is created under the name of another.
 	ErrScheduleExists = errors.New("schedule exists")
+	// ErrNoConsumer occurs when a record or query names a consumer that does not exist.
+	ErrNoConsumer = errors.New("no such consumer")
+	// ErrPosition occurs when a consumer would move back without a reset, move past the end of the
+	// log, or skip a record at which it has not stopped.
+	ErrPosition = errors.New("consumer cannot go there")
 	// ErrCycle occurs when a task would wait for itself, through its needs or its children.
 	ErrCycle = errors.New("dependency cycle")
 	// ErrGate occurs when a task is completed without an artifact that it requires.

@@ -18,6 +18,7 @@ const (
 	ArtifactTypeStreams   = "journal/artifact-type/"   // followed by the type's name
 	MachineStreams        = "journal/machine/"         // followed by the machine's name
 	ScheduleStreams       = "journal/schedule/"        // followed by the schedule's name
+	ConsumerStreams       = "journal/consumer/"        // followed by the consumer's name
 	InboxStreams          = "journal/inbox/"           // followed by an agent's name
 	ConcurrencyKeyStreams = "journal/concurrency-key/" // followed by the key
 	AllInboxesStream      = "journal/inboxes"
@@ -59,6 +60,11 @@ const (
 	TypeScheduleCreated  = "schedule.created"  // ScheduleCreated
 	TypeScheduleReset    = "schedule.reset"    // ScheduleReset
 	TypeScheduleDeleted  = "schedule.deleted"  // empty
+	TypeConsumerAdvanced = "consumer.advanced" // ConsumerAdvanced
+	TypeConsumerStopped  = "consumer.stopped"  // ConsumerMoved
+	TypeConsumerSkipped  = "consumer.skipped"  // ConsumerMoved
+	TypeConsumerReset    = "consumer.reset"    // ConsumerMoved
+	TypeConsumerDeleted  = "consumer.deleted"  // empty
 	TypeClaimLate        = "claim.late"        // Result
 	TypeClaimTraced      = "claim.traced"      // Result
 	TypeArtifactDefined  = "artifact.defined"  // ArtifactDefined

@@ -146,6 +146,32 @@ var recordTypes = []recordType{
 		folder: &folds[noData]{other: (*Tx).foldScheduleDeleted},
 	},
 
+	// Consumers.
+	{
+		name: TypeConsumerAdvanced, level: 2, streams: []string{ConsumerStreams},
+		fields: fieldsByLevel{2: "position reader lease_ms"},
+		folder: &folds[ConsumerAdvanced]{other: (*Tx).foldConsumerAdvanced},
+	},
+	{
+		name: TypeConsumerStopped, level: 2, streams: []string{ConsumerStreams},
+		fields: fieldsByLevel{2: "position"},
+		folder: &folds[ConsumerMoved]{other: (*Tx).foldConsumerStopped},
+	},
+	{
+		name: TypeConsumerSkipped, level: 2, streams: []string{ConsumerStreams},
+		fields: fieldsByLevel{2: "position"},
+		folder: &folds[ConsumerMoved]{other: (*Tx).foldConsumerSkipped},
+	},
+	{
+		name: TypeConsumerReset, level: 2, streams: []string{ConsumerStreams},
+		fields: fieldsByLevel{2: "position"},
+		folder: &folds[ConsumerMoved]{other: (*Tx).foldConsumerReset},
+	},
+	{
+		name: TypeConsumerDeleted, level: 2, streams: []string{ConsumerStreams},
+		folder: &folds[noData]{other: (*Tx).foldConsumerDeleted},
+	},
+
 	// Artifacts.
 	{
 		name: TypeArtifactReceipt, level: 1, streams: []string{TaskStreams, RunStreams},

@@ -38,6 +38,15 @@ var refusedSteering = []refusedHistory{
 	{"a pause at level 1", open, `journal/inbox/b inbox.paused`, ErrMalformed, "needs level 2"},
 	{"a parent at level 1", open, childU, ErrMalformed, "needs level 2"},
 
+	// Consumers.
+	{"a consumer at level 1", open, `journal/consumer/c consumer.advanced {"position":1}`, ErrMalformed, "needs level 2"},
+	{"a consumer with no name", upgraded, `journal/consumer/ consumer.advanced {"position":1}`, ErrMalformed, "has a name"},
+	{"a position that is yet to come", upgraded, `journal/consumer/c consumer.advanced {"position":4}`, ErrPosition, "past the end"},
+	{"a step back", upgraded + `journal/consumer/c consumer.advanced {"position":2}`, `journal/consumer/c consumer.advanced {"position":1}`, ErrPosition, "only by a reset"},
+	{"a reader with no lease", upgraded, `journal/consumer/c consumer.advanced {"position":1,"reader":"r"}`, ErrMalformed, "has a lease"},
+	{"a skip of another record", upgraded + `journal/consumer/c consumer.stopped {"position":1}`, `journal/consumer/c consumer.skipped {"position":3}`, ErrPosition, "has not stopped"},
+	{"deleting no consumer", upgraded, `journal/consumer/c consumer.deleted`, ErrNoConsumer, "no consumer"},
+
 	// Updates.
 	{"an update of an ended task", upgraded + cancelT, `task/t task.updated {"priority":0}`, ErrNotUpdatable, "has ended"},
 	{"another agent for a held task", held2, `task/t task.updated {"to":"other"}`, ErrHeld, "is held"},

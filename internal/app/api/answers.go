@@ -81,6 +81,11 @@ func schedules(e *engine.Engine, ctx context.Context, _ None) (ScheduleList, err
 	return ScheduleList{all}, err
 }
 
+func consumers(e *engine.Engine, ctx context.Context, _ None) (ConsumerList, error) {
+	all, err := e.Consumers(ctx)
+	return ConsumerList{all}, err
+}
+
 func usage(e *engine.Engine, ctx context.Context, q engine.UsageQuery) (UsageList, error) {
 	rows, err := e.Usage(ctx, q)
 	return UsageList{rows}, err

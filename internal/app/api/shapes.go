@@ -159,6 +159,11 @@ type ScheduleList struct {
 	Schedules []engine.Schedule `json:"schedules"`
 }
 
+// ConsumerList has the named consumers.
+type ConsumerList struct {
+	Consumers []engine.Consumer `json:"consumers"`
+}
+
 // UsageList has sums of usage.
 type UsageList struct {
 	Rows []engine.UsageRow `json:"rows"`

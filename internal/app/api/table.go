@@ -163,6 +163,14 @@ var (
 		Route:  Route{Path: "/v1/records", Access: Readers, Summary: "The stored lines of a task, a mission or a stream"},
 		stream: streamRecords,
 	})
+	Consumers = declare(Endpoint[None, ConsumerList]{
+		Route:  Route{Path: "/v1/consumers", Access: Readers, Past: true, Summary: "List the named consumers, each with its position and lag"},
+		answer: consumers,
+	})
+	Consumer = declare(Endpoint[Named, engine.Consumer]{
+		Route:  Route{Path: "/v1/consumers/{id}", Access: Readers, Past: true, Quick: true, Summary: "One consumer"},
+		answer: byID[Named]((*engine.Engine).Consumer),
+	})
 	Spans = declare(Endpoint[SpanParams, SpanList]{
 		Route:  Route{Path: "/v1/spans", Access: Readers, Summary: "The parts of the log that may hold the records of some streams, or of a period"},
 		answer: spans,

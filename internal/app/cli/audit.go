@@ -70,7 +70,7 @@ func (a *app) auditTimeline() *cobra.Command {
 	})
 	query = queryFlags(c)
 	w.addFlags(c)
-	c.Flags().BoolVar(&renewals, "renewals", false, "also the renewals of leases")
+	c.Flags().BoolVar(&renewals, "renewals", false, "also the renewals of leases, and the positions that consumers store")
 	c.Flags().StringVar(&bundle, "bundle", "", "read this `file` from audit bundle, and no journal")
 	c.MarkFlagsMutuallyExclusive("bundle", "task", "mission")
 	c.MarkFlagsMutuallyExclusive("bundle", "at")

@@ -122,6 +122,7 @@ func (a *app) topCommands() []*cobra.Command {
 		{"mission", a.missionCommand},
 		{"apply", a.applyCommand},
 		{"append", a.appendCommand},
+		{"consumer", a.consumerCommand},
 		{"log", a.logCommand},
 		{"replay", a.replayCommand},
 		{"verify", a.verifyCommand},

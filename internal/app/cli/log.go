@@ -28,6 +28,8 @@ type logReader struct {
 	skipDamaged bool
 	from, limit *uint64
 	cursorFile  string
+	consumer    string
+	lease       engine.Duration
 
 	at, saved   journal.Cursor
 	read, shown uint64
@@ -39,11 +41,18 @@ func (a *app) logCommand() *cobra.Command {
 		use: "log", short: "Print the stored lines, or follow them",
 		long: `Only whole, durable batches are printed, each line checked against the chain.
 A filter may be repeated, and may end in * to match a prefix. Use --follow and
-not tail -f, which shows unfinished writes and loses its place.`,
+not tail -f, which shows unfinished writes and loses its place.
+
+With --consumer, each record is printed at least once, and by one reader of that name
+at a time. The records that hold the positions of consumers are then left out.`,
 		examples: `log --stream task/t1
 log --type 'task.*' --exclude-type task.message --since 2h | jq .data
-log --follow --cursor-file reader.cursor`,
+log --follow --cursor-file reader.cursor
+log --follow --consumer alerts --type task.moved`,
 		run: func(ctx context.Context, _ []string) error {
+			if r.consumer != "" {
+				return r.consume(ctx)
+			}
 			err := r.run(ctx)
 			if _, damaged := errors.AsType[*journal.CorruptError](err); damaged {
 				return fmt.Errorf("%w; --skip-damaged reads past the damage", err)
@@ -56,6 +65,8 @@ log --follow --cursor-file reader.cursor`,
 	f.Var(countFlag[uint64]{&r.from}, "from", "start at this seq")
 	f.Var(countFlag[uint64]{&r.limit}, "limit", "stop after so many lines")
 	f.StringVar(&r.cursorFile, "cursor-file", "", "go on from where this `file` says, and keep it up to date; it overrides --from")
+	f.StringVar(&r.consumer, "consumer", "", "go on from where this `name` has stopped, and keep that in the journal; --from is for a new name")
+	f.Var(spanFlag{&r.lease}, "lease", "with --consumer, how long records wait for this reader if it dies (default 5s)")
 	f.BoolVar(&r.skipDamaged, "skip-damaged", false, `read past damage, and print {"gap":…} in its place`)
 	r.filter.addFlags(f)
 	return c
@@ -64,6 +75,9 @@ log --follow --cursor-file reader.cursor`,
 var errEnough = errors.New("enough")
 
 func (r *logReader) run(ctx context.Context) error {
+	if r.lease != 0 {
+		return usage("--lease is for --consumer; give that too, or leave it out")
+	}
 	if r.skipDamaged {
 		return r.salvage(ctx)
 	}
@@ -167,24 +181,30 @@ func (r *logReader) load() (found bool, err error) {
 	return true, err
 }
 
+func (r *logReader) hasEnough() bool { return r.limit != nil && r.shown == *r.limit }
+
+func (r *logReader) write(record *journal.Record) error {
+	r.shown++
+	if r.terminal {
+		return writeSafeJSON(r.out, record.Line)
+	}
+	_, err := r.out.Write(record.Line)
+	return err
+}
+
 func (r *logReader) print(record *journal.Record) (err error) {
-	if r.limit != nil && r.shown == *r.limit {
+	if r.hasEnough() {
 		return errEnough
 	}
 	if record.Seq >= orZero(r.from) && r.filter.match(record) {
-		r.shown++
-		if r.terminal {
-			err = writeSafeJSON(r.out, record.Line)
-		} else {
-			_, err = r.out.Write(record.Line)
-		}
+		err = r.write(record)
 	}
 	r.at.Position = record.Position()
 	r.read++
 	switch {
 	case err != nil:
 		return err
-	case r.limit != nil && r.shown == *r.limit:
+	case r.hasEnough():
 		return errEnough
 	case r.read%saveCursorEvery == 0:
 		return r.save()

@@ -13,9 +13,9 @@ import (
 
 // gathering has, for each command, the flags that keep every value. All others must warn.
 var gathering = map[string]string{
-	"task list":       "state agent text parent tenant project metadata",
-	"task cancel":     "state agent text parent tenant project metadata",
-	"task retry":      "state agent text parent tenant project metadata",
+	"task list":       "state agent text search needs parent tenant project metadata",
+	"task cancel":     "state agent text search needs parent tenant project metadata",
+	"task retry":      "state agent text search needs parent tenant project metadata",
 	"task update":     "metadata add-need drop-need",
 	"schedule create": "metadata needs require",
 	"export":          "state agent",
@@ -38,7 +38,7 @@ var gathering = map[string]string{
 }
 
 // notFilters are the text flags of commands that list or erase which do not say what to list or erase.
-var notFilters = strings.Fields("format output bundle cursor-file public-key key reason sort")
+var notFilters = strings.Fields("format output bundle cursor-file consumer public-key key reason sort")
 
 func listsOrErases(path string) bool {
 	return strings.HasSuffix(path, " list") || slices.Contains([]string{"erase", "export", "log", "audit timeline", "audit findings", "audit report"}, path)

@@ -37,7 +37,7 @@ func (s *selectionFlags) selection(ids []string) (*engine.Selection, error) {
 	}
 	filter := engine.TaskFilter{
 		States: q.States.Values(), Agents: q.Agents.Values(), Parents: q.Parents.Values(), Texts: q.Texts.Values(),
-		Pending: q.Pending, Unresolved: q.Unresolved, Since: q.Since, Until: q.Until, Sort: q.Sort, Search: q.Search, Needs: q.Needs,
+		Pending: q.Pending, Unresolved: q.Unresolved, Since: q.Since, Until: q.Until, Sort: q.Sort, Searches: q.Searches.Values(), Needs: q.NeedsAny.Values(),
 	}
 	filter.Metadata, err = metadataChoices(q)
 	switch {

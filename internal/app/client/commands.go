@@ -27,6 +27,8 @@ func repeatable(req engine.Request) bool {
 	switch req.Command.(type) {
 	case engine.StartAttempt, engine.RenewClaim, engine.FinishAttempt, engine.AttachTrace, engine.SubmitArtifact:
 		return true
+	case engine.AdvanceConsumer: // It expects a revision.
+		return true
 	}
 	return req.Key != ""
 }

@@ -63,6 +63,8 @@ var routes = []struct{ route, call, body, allowed string }{
 	{"GET /v1/tasks/{id}/latest", "t", "", anyRole},
 	{"GET /v1/tasks/{id}/latest", "m@1", "", readers},
 	{"GET /v1/tasks/{id}/graph", "t", "", readers},
+	{"GET /v1/consumers", "", "", readers},
+	{"GET /v1/consumers/{id}", "c", "", readers},
 	{"GET /v1/agents", "", "", readers},
 	{"GET /v1/now", "", "", readers},
 	{"GET /v1/activity", "?step=5m&steps=3", "", readers},
@@ -115,7 +117,7 @@ func (s *site) furnish() *strings.Replacer {
 	own, theirs := do(s.T, bot, engine.ClaimTask{Agent: "bot"}).Claim.ID, do(s.T, s.local, engine.ClaimTask{Agent: "other"}).Claim.ID
 	receipt := do(s.T, bot, engine.SubmitArtifact{Claim: own, Type: "page", Text: new("<script>alert(1)</script>")}).Artifact
 	trace := do(s.T, s.local, engine.FinishAttempt{Claim: theirs, ExitStatus: new(0), Trace: []engine.TraceLine{{Text: "done\n"}}}).Claim.Trace
-	do(s.T, s.local, engine.GateMission{ID: "m", Verdict: "pass"})
+	do(s.T, s.local, engine.GateMission{ID: "m", Verdict: "pass"}, engine.ResetConsumer{Name: "c", End: true})
 	return strings.NewReplacer("CLAIM", own, "THEIRS", theirs, "DIGEST", receipt.Digest.String(), "TRACE", trace.Digest.String())
 }
 
@@ -163,6 +165,8 @@ var actionRoles = map[string]string{
 	"task.update task.cancel task.retry_many":                   "author service",
 	"inbox.pause inbox.resume inbox.limit":                      "author service",
 	"schedule.create schedule.delete":                           "author service",
+	"consumer.reset consumer.skip consumer.delete":              "author service",
+	"consumer.advance":                                          "reader author reviewer service",
 	"task.move task.message":                                    "author reviewer service",
 	"task.answer":                                               "author reviewer service",
 	"artifact.submit":                                           "author service",

@@ -29,7 +29,7 @@ type histogram struct {
 }
 
 // metrics writes Prometheus's text format itself. Its client library would add its
-// set-up to the start of every command. Only an agent's name may have a character to escape.
+// set-up to the start of every command. Only an agent's or a consumer's name may have a character to escape.
 type metrics struct {
 	connections atomic.Int64
 
@@ -110,6 +110,7 @@ func (m *metrics) text(status engine.Status, waiting int) []byte {
 		sample(`{state="`+state+`"}`, float64(status.Tasks[state]))
 	}
 	writeInboxes(family, status)
+	writeConsumers(family, status.Consumers)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	sample = family("commands_total", "counter", "Commands given to this server, by outcome.")
@@ -147,6 +148,22 @@ func oneIf(set bool) float64 {
 		return 1
 	}
 	return 0
+}
+
+// writeConsumers writes the figures of the named consumers, if there are any.
+func writeConsumers(family func(name, kind, help string) func(suffix string, value float64), consumers []engine.Consumer) {
+	if len(consumers) == 0 {
+		return
+	}
+	gauge := func(name, help string, value func(engine.Consumer) uint64) {
+		sample := family(name, "gauge", help)
+		for _, c := range consumers {
+			sample(`{name="`+labelEscapes.Replace(c.Name)+`"}`, float64(value(c)))
+		}
+	}
+	gauge("consumer_position", "The last record that a consumer has handled or passed over.", func(c engine.Consumer) uint64 { return c.Position })
+	gauge("consumer_lag", "Records that a consumer has yet to be given.", func(c engine.Consumer) uint64 { return c.Lag })
+	gauge("consumer_stopped_at", "The record on which a consumer's handler keeps failing, or 0.", func(c engine.Consumer) uint64 { return c.StoppedAt })
 }
 
 // writeInboxes writes the figures of the agents that have the most open tasks. family starts a metric.

@@ -215,6 +215,31 @@ var rows = map[string]anyRow{
 		sentence: func(e *Entry, _ *noData) string { return fmt.Sprintf("deleted the schedule %q", e.streamName()) },
 	},
 
+	// Consumers.
+	projection.TypeConsumerAdvanced: &row[projection.ConsumerAdvanced]{
+		sentence: func(e *Entry, d *projection.ConsumerAdvanced) string {
+			return fmt.Sprintf("stored seq %d as the position of the consumer %q", d.Position, e.streamName()) + clause(d.Reader != "", ", which %q holds", d.Reader)
+		},
+	},
+	projection.TypeConsumerStopped: &row[projection.ConsumerMoved]{
+		sentence: func(e *Entry, d *projection.ConsumerMoved) string {
+			return fmt.Sprintf("stopped the consumer %q at seq %d, on which its handler fails", e.streamName(), d.Position+1)
+		},
+	},
+	projection.TypeConsumerSkipped: &row[projection.ConsumerMoved]{
+		sentence: func(e *Entry, d *projection.ConsumerMoved) string {
+			return fmt.Sprintf("had the consumer %q skip seq %d", e.streamName(), d.Position)
+		},
+	},
+	projection.TypeConsumerReset: &row[projection.ConsumerMoved]{
+		sentence: func(e *Entry, d *projection.ConsumerMoved) string {
+			return fmt.Sprintf("had the consumer %q go on from seq %d", e.streamName(), d.Position+1)
+		},
+	},
+	projection.TypeConsumerDeleted: &row[noData]{
+		sentence: func(e *Entry, _ *noData) string { return fmt.Sprintf("deleted the consumer %q", e.streamName()) },
+	},
+
 	// Artifacts.
 	projection.TypeArtifactReceipt: &row[projection.ArtifactReceipt]{
 		facts: func(d *projection.ArtifactReceipt) Facts { return Facts{Receipt: d} },
