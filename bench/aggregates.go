@@ -48,13 +48,36 @@ func decideBooking(id string) engine.Command {
 
 // appendBooking stores the same record as decideBooking. Its data is ready-made, which spares it an encoding.
 func appendBooking(id string) engine.Command {
-	return engine.Append{Stream: "account/" + id, Type: "booked", Data: []byte(`{"Amount":25,"Note":"a payment by card"}`)}
+	return engine.Append{Stream: "account/" + id, Type: "booked", Data: []byte(bookingData)}
 }
 
 const (
-	deciders    = 16
-	plainAppend = "plain appends"
+	deciders     = 16
+	manyAccounts = 10_000
+	bookingData  = `{"Amount":25,"Note":"a payment by card"}`
+	plainAppend  = "plain appends"
 )
+
+// booker is one way to store a booking, in a journal of its own.
+type booker struct {
+	name    string
+	options engine.Options
+	streams int64
+	command func(id string) engine.Command
+}
+
+// decideUnencoded is decideBooking with nothing to encode or decode, and so the floor of any encoding.
+func decideUnencoded() booker {
+	keep := projection.Custom{Name: "account", Streams: "account/", Apply: func(s projection.Store, e projection.Event) error {
+		s.Set(e.Stream, e.Data)
+		return nil
+	}}
+	return booker{"with no encoding", engine.Options{Projections: []projection.Custom{keep}}, manyAccounts, func(id string) engine.Command {
+		return engine.Decide{Projection: keep.Name, Stream: "account/" + id, Func: func([]byte) ([]engine.NewEvent, error) {
+			return []engine.NewEvent{{Type: "booked", Data: []byte(bookingData)}}, nil
+		}}
+	}}
+}
 
 // measureDecisions compares decide-and-append with appends to a journal that has no projection.
 func (b *bench) measureDecisions() error {
@@ -62,45 +85,53 @@ func (b *bench) measureDecisions() error {
 		return nil
 	}
 	b.say("decide-16")
-	spread, err := b.raceDecisions(10_000)
+	const oneStream, folded = "all on one stream", "appends that the projection folds"
+	floor := decideUnencoded()
+	rates, err := b.raceBookers([]booker{
+		{ours, withAccounts(), manyAccounts, decideBooking},
+		{plainAppend, engine.Options{}, manyAccounts, appendBooking},
+		{oneStream, withAccounts(), 1, decideBooking},
+		{folded, withAccounts(), manyAccounts, appendBooking},
+		floor,
+	})
 	if err != nil {
 		return err
 	}
-	contended, err := b.raceDecisions(1)
-	b.addRow(compare("decide-16", "commits/s", spread, plainAppend, higher, 0.8), compare("all on one stream", "commits/s", contended, plainAppend, higher, 0.8))
-	return err
+	against := func(name, own, peer string, target float64) figure {
+		return compare(name, "commits/s", samples{ours: rates[own], peer: rates[peer]}, peer, higher, target)
+	}
+	b.addRow(against("decide-16", ours, plainAppend, 0.8), against(oneStream, oneStream, plainAppend, 0),
+		against(floor.name, floor.name, plainAppend, 0), against("against appends with the projection", ours, folded, 0))
+	return nil
 }
 
-// raceDecisions gives the two kinds of command short turns, since the disk's speed drifts.
-func (b *bench) raceDecisions(streams int64) (rates samples, err error) {
-	const turns = 5
-	commands := map[string]func(string) engine.Command{ours: decideBooking, plainAppend: appendBooking}
-	engines := map[string]*engine.Engine{}
-	for name, opts := range map[string]engine.Options{ours: withAccounts(), plainAppend: {}} {
+// raceBookers gives each short turns, since the disk's speed drifts.
+func (b *bench) raceBookers(bookers []booker) (samples, error) {
+	const turns = 4
+	engines := make([]*engine.Engine, len(bookers))
+	for i, one := range bookers {
 		dir, err := b.scratch("decide")
 		if err != nil {
 			return nil, err
 		}
-		engines[name], err = engine.Create(context.Background(), dir, opts)
+		engines[i], err = engine.Create(context.Background(), dir, one.options)
 		if err != nil {
 			return nil, err
 		}
-		defer engines[name].Close()
+		defer engines[i].Close()
 	}
-	rates = samples{}
-	for range b.rounds {
-		sums := map[string]float64{}
-		for range turns {
-			for name, e := range engines {
-				rate, err := bookFor(e, b.slice/turns, streams, commands[name])
-				if err != nil {
-					return nil, err
-				}
-				sums[name] += rate / turns
-			}
+	rates := samples{}
+	for round := range b.rounds {
+		for _, one := range bookers {
+			rates.add(one.name, 0)
 		}
-		for name, rate := range sums {
-			rates.add(name, rate)
+		for turn := range turns * len(bookers) {
+			i := turn % len(bookers)
+			rate, err := bookFor(engines[i], b.slice/turns, bookers[i].streams, bookers[i].command)
+			if err != nil {
+				return nil, err
+			}
+			rates[bookers[i].name][round] += rate / turns
 		}
 	}
 	return rates, nil

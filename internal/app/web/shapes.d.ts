@@ -59,7 +59,7 @@ interface Feedback {
 interface Identity { actor: string; actions: string[]; damage?: Damage }
 
 interface Claim {
-  id: string; agent: string; runner: string; attempt: number; state: string; claimed_at: string; expires: string; seq: number;
+  id: string; agent: string; runner: string; attempt: number; state: string; claimed_at: string; expires: string; seq: number; end_seq?: number;
   process?: { host?: string; pid?: number }; exit_status?: number; trace?: Stored; late?: boolean;
 }
 
@@ -116,6 +116,9 @@ interface ViewContext {
   at?: number;
   signal: AbortSignal;
 }
+
+/** The record at seq has erased those in covered. It is whole if it was asked to erase a task or a mission. */
+interface Erasure { seq: number; covered: Set<number>; whole: boolean }
 
 type Column<Row> = [head: string, cell: (row: Row) => Child, look?: string];
 

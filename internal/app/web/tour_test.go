@@ -198,6 +198,9 @@ func (o *tour) review(t *testing.T) {
 func (o *tour) erasure(t *testing.T) {
 	o.write(t, "planner", engine.CreateTask{ID: "private", To: "clerk", Description: "the patient's description"})
 	o.finish(t, "runner-1", o.begin(t, "runner-1", "clerk", "private"), "notes.md", "the patient's notes", "the patient's trace\n")
+	// Another task has the same notes, so those stay in the journal.
+	o.write(t, "planner", engine.CreateTask{ID: "twin", To: "clerk", Description: "d"})
+	o.finish(t, "runner-1", o.begin(t, "runner-1", "clerk", "twin"), "notes.md", "the patient's notes", "done\n")
 	o.visit(t, "#task?id=private&at="+fmt.Sprint(o.read(t, "private").LastSeq))
 	o.tabTo(t, "summary", kb.Enter)
 	o.sees(t, "#view", "the patient's description", "the patient's notes", "the patient's trace")
@@ -205,7 +208,8 @@ func (o *tour) erasure(t *testing.T) {
 	o.write(t, "ops", engine.Erase{Subject: engine.Subject{Task: "private"}, Reason: "asked for"})
 	o.lacks(t, "patient")
 	o.sees(t, `[data-key="description"]`, "text erased")
-	o.sees(t, `details, [data-key="Output"]`, "has been erased")
+	o.sees(t, `[data-key="Output"]`, "text erased")
+	o.sees(t, `[data-key="notes.md"]`, "text erased")
 	o.tabTo(t, "#now", kb.Enter)
 }
 

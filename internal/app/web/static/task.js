@@ -75,13 +75,40 @@ function question(t) {
 }
 
 /**
+ * Returns the erasure that has taken a task's description, if one has. Content that it covers may still be
+ * stored, because another record has the same bytes, and is not shown as this task's.
+ * @param {Task} t
+ * @param {AbortSignal} signal
+ * @returns {Promise<Erasure>}
+ */
+async function readErasure({ description_erased_by: seq = 0 }, signal) {
+  /** @type {{data: {seqs: number[], task?: string, mission?: string}} | undefined} */
+  const record = seq ? await get("log", { from: seq, limit: 1 }, signal) : undefined;
+  return { seq, covered: new Set(record?.data.seqs), whole: Boolean(record?.data.task ?? record?.data.mission) };
+}
+
+/**
+ * @param {Claim} claim
+ * @param {Erasure} erasure
+ */
+const hasLostTrace = (claim, { covered }) => Boolean(claim.trace) && covered.has(claim.end_seq ?? 0);
+
+/**
+ * @param {string} what
+ * @param {Erasure} erasure
+ */
+const erasedContent = (what, { seq }) => h("p", { "data-key": what }, name(what), ": ", erased(seq));
+
+/**
  * Shows the latest attempt's output. The past has it only as a trace, since live output is in no record.
  * @param {Claim | undefined} claim
  * @param {number | undefined} at
+ * @param {Erasure} erasure
  */
-const output = (claim, at) => claim && (claim.trace || !at) && h("section", { "data-key": "Output" },
+const output = (claim, at, erasure) => claim && (claim.trace || !at) && h("section", { "data-key": "Output" },
   h("h2", {}, "Output ", h("span", { class: "quiet" }, `of attempt ${claim.attempt} `), claim.exit_status === undefined ? tag(claim.state) : ending(claim.exit_status)),
-  attemptOutput(claim));
+  erasure.whole && claim.seq < erasure.seq && !hasLostTrace(claim, erasure) && erasedContent("What it had printed by then", erasure),
+  hasLostTrace(claim, erasure) ? erasedContent("Its trace", erasure) : attemptOutput(claim));
 
 /**
  * Lists the files that lie in a task's records: all parts of its attachments, and the files in its messages.
@@ -103,17 +130,20 @@ function attachments({ artifacts = [], messages = [] }) {
 
 /**
  * @param {Task} t
+ * @param {Erasure} erasure
  * @param {ViewContext} context
  */
-async function evidence(t, { params: { artifacts: after }, at, signal }) {
+async function evidence(t, erasure, { params: { artifacts: after }, at, signal }) {
   /** @type {{artifacts: Artifact[], next?: number}} */
   const page = await get("artifacts", { task: t.id, all_versions: true, after, limit: pageSize }, signal);
   const artifacts = page.artifacts.filter((a) => a.seq <= (at ?? Infinity)), claims = t.attempts ?? [];
   const attemptOf = new Map(claims.map((c) => [c.id, `attempt ${c.attempt}`]));
   const all = [
-    ...artifacts.map((a) => artifact(a, { key: a.seq, more: [" · ", attemptOf.get(a.run) ?? `run ${a.run}`, a.version > 1 && ` · version ${a.version}`, a.sentinel && " · ended its run"] })),
+    ...artifacts.map((a) => erasure.covered.has(a.seq) ? erasedContent(a.name, erasure)
+      : artifact(a, { key: a.seq, more: [" · ", attemptOf.get(a.run) ?? `run ${a.run}`, a.version > 1 && ` · version ${a.version}`, a.sentinel && " · ended its run"] })),
     ...attachments(t),
-    ...claims.slice(0, -1).flatMap((c) => c.trace ? [trace(`Attempt ${c.attempt}`, c.trace)] : []),
+    ...claims.slice(0, -1).flatMap((c) => !c.trace ? []
+      : [hasLostTrace(c, erasure) ? erasedContent(`The trace of attempt ${c.attempt}`, erasure) : trace(`Attempt ${c.attempt}`, c.trace)]),
   ];
   return (all.length > 0 || after) && section("Artifacts and traces", all, pager(artifacts.length === pageSize ? page.next : undefined, { param: "artifacts" }));
 }
@@ -133,9 +163,9 @@ export const task = {
     } catch (error) {
       return notYet(error, "tasks/-/state", "created", context);
     }
-    /** @type {Why} */
-    const why = await get("tasks/-/why", { id }, signal);
-    const [relatives, files, history] = await Promise.all([graph(t, why.task, context), evidence(t, context), timeline({ task: id }, context)]);
+    /** @type {[Why, Erasure]} */
+    const [why, erasure] = await Promise.all([get("tasks/-/why", { id }, signal), readErasure(t, signal)]);
+    const [relatives, files, history] = await Promise.all([graph(t, why.task, context), evidence(t, erasure, context), timeline({ task: id }, context)]);
     const claims = t.attempts ?? [], latest = claims.at(-1) ?? (at ? undefined : why.claim);
     return [
       h("header", { class: "heading" },
@@ -147,7 +177,7 @@ export const task = {
       question(t),
       h("div", { class: "prose", "data-key": "description", tabindex: 0 }, t.description_erased_by ? erased(t.description_erased_by) : t.description || tag("no description")),
       facts(t),
-      output(latest, at),
+      output(latest, at, erasure),
       relatives,
       t.feedback && feedback(t.feedback),
       (t.input !== undefined || t.input_erased) && section("Input", t.input_erased ? erased(t.input_erased_by) : attachment({ type: "data", data: t.input }, { key: "input", title: "input.json" })),
