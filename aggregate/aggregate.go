@@ -72,7 +72,8 @@ type Aggregate[S any] struct {
 // New declares an aggregate. Its name is 1 to 64 lower-case letters, digits, '-' or '_'. Raise its version whenever S,
 // an Apply method or an upgrade changes, and all states are folded anew from the log.
 //
-// It panics if a name or a Go type is declared twice, or if a type has a field that JSON would lose.
+// It panics if a name or a Go type is declared twice, or if JSON would lose or change part of a type: a field that is
+// not exported, an interface, two fields with one name, or the fields beside an embedded type such as time.Time.
 func New[S any](name string, version int, types ...EventType[S]) *Aggregate[S] {
 	a := &Aggregate[S]{name: name, version: version, byName: map[string]EventType[S]{}, names: map[reflect.Type]string{}}
 	stored := []reflect.Type{reflect.TypeFor[S]()}
@@ -87,8 +88,8 @@ func New[S any](name string, version int, types ...EventType[S]) *Aggregate[S] {
 		}
 	}
 	for _, t := range stored {
-		if field := lostField(t, map[reflect.Type]bool{}); field != "" {
-			panic(fmt.Sprintf(`aggregate %s: the field %s is not exported, and would be lost; export it, or tag it json:"-"`, name, field))
+		if err := checkType(t, map[reflect.Type]bool{}); err != nil {
+			panic(fmt.Sprintf("aggregate %s cannot store a %v: %v", name, t, err))
 		}
 	}
 	return a
@@ -136,7 +137,7 @@ func (a *Aggregate[S]) decodeEvent(name string, data []byte) (Event[S], error) {
 // perhaps more than once, so it must be quick, have no effect, and not call the Engine.
 //
 // If the request has a key, list in arguments what decide depends on. The key then gives
-// engine.IdempotencyConflict if it comes again with other arguments.
+// engine.IdempotencyConflict if it comes again with other arguments. They are compared as JSON.
 func (a *Aggregate[S]) Decide(id string, decide func(state S) ([]Event[S], error), arguments ...any) engine.Command {
 	c := engine.Decide{Projection: a.name, Stream: a.stream(id)}
 	var invalid error

@@ -3,6 +3,7 @@ package aggregate_test
 import (
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"sync"
@@ -304,19 +305,81 @@ func TestMistakesAreRefusedWithTheirCause(t *testing.T) {
 	if got := b.events("alice"); got != nil {
 		t.Errorf("the events are %v", got)
 	}
+}
 
-	type hidden struct{ Lines []struct{ count int } }
-	for want, declare := range map[string]func(){
-		"declared twice": func() { aggregate.New("a", 1, aggregate.Named[deposited]("x"), aggregate.Named[deposited]("y")) },
-		".count":         func() { aggregate.New[hidden]("a", 1) },
+// unreadable can be written as JSON, and not read back.
+type unreadable int
+
+func (unreadable) MarshalText() ([]byte, error) { return []byte("one"), nil }
+
+func declare[S any]() { aggregate.New[S]("a", 1) }
+
+func TestATypeThatJSONWouldChangeIsRefused(t *testing.T) {
+	t.Parallel()
+	type (
+		hidden  struct{ Lines []struct{ count int } }
+		stamped struct {
+			time.Time
+			Count int
+		}
+		clashing struct {
+			deposited
+			withdrawn
+		}
+		shadowing struct {
+			withdrawn
+			Total int `json:"Cents"`
+		}
+		sound struct {
+			withdrawn
+			Last   withdrawn
+			At     time.Time
+			Next   *sound
+			Hidden any `json:"-"`
+		}
+	)
+	for _, tc := range []struct {
+		declare func()
+		want    string
+	}{
+		{func() { aggregate.New("a", 1, aggregate.Named[deposited]("x"), aggregate.Named[deposited]("y")) }, "declared twice"},
+		{declare[hidden], ".count is not exported"},
+		{declare[stamped], "embeds time.Time"},
+		{declare[clashing], `two fields with the name "Cents"`},
+		{declare[shadowing], `two fields with the name "Cents"`},
+		{declare[struct{ Extra map[string]any }], "is an interface"},
+		{declare[[]unreadable], "none to unmarshal"},
+		{declare[map[unreadable]int], "none to unmarshal"},
+		{declare[sound], "<nil>"},
 	} {
 		func() {
 			defer func() {
-				if p := fmt.Sprint(recover()); !strings.Contains(p, want) {
-					t.Errorf("the panic is %s, want %q", p, want)
+				if p := fmt.Sprint(recover()); !strings.Contains(p, tc.want) {
+					t.Errorf("the panic is %s, want %q", p, tc.want)
 				}
 			}()
-			declare()
+			tc.declare()
 		}()
+	}
+}
+
+// Only the pointer to a big.Int has its JSON methods.
+type (
+	totals  map[string]big.Int
+	counted struct{ N big.Int }
+)
+
+func (e counted) Apply(t *totals) { *t = totals{"n": e.N} }
+
+func TestAValueIsStoredByTheMethodsOfItsPointer(t *testing.T) {
+	t.Parallel()
+	counts := aggregate.New("count", 1, aggregate.Named[counted]("counted"))
+	b := newBank(t).open(engine.Options{Projections: []projection.Custom{counts.Projection()}})
+	b.do(counts.Decide("x", func(totals) ([]aggregate.Event[totals], error) {
+		return []aggregate.Event[totals]{counted{*big.NewInt(5)}}, nil
+	}))
+	got, err := counts.Get(t.Context(), b.Engine, "x")
+	if n := got["n"]; n.Int64() != 5 || err != nil {
+		t.Errorf("got %v, %v", got, err)
 	}
 }

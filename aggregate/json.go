@@ -1,9 +1,12 @@
 package aggregate
 
 import (
+	"cmp"
 	"encoding"
+	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,8 +14,10 @@ import (
 )
 
 // options are those of package encoding/json, which users know. Text that is not UTF-8 is refused and
-// not changed, and nothing is escaped that need not be.
-var options = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false), jsonv1.ReportErrorsWithLegacySemantics(false))
+// not changed, and nothing is escaped that need not be. A value is stored by the methods of its pointer wherever
+// it is, since those are the ones that read it back.
+var options = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false), jsontext.EscapeForHTML(false),
+	jsonv1.ReportErrorsWithLegacySemantics(false), jsonv1.CallMethodsWithLegacySemantics(false))
 
 func encode[T any](value *T) ([]byte, error) {
 	text, err := json.Marshal(value, options)
@@ -33,31 +38,90 @@ func decode[T any](text []byte) (value T, err error) {
 	return value, nil
 }
 
-// lostField names a field within a type that JSON leaves out though no tag asks for that, or returns "".
-func lostField(t reflect.Type, seen map[reflect.Type]bool) string {
-	pointer := reflect.PointerTo(t)
-	encodesItself := pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
-	if seen[t] || encodesItself {
-		return ""
+// checkType returns an error if a value of a type might not come back from JSON as it was.
+func checkType(t reflect.Type, seen map[reflect.Type]bool) error {
+	if seen[t] {
+		return nil
 	}
 	seen[t] = true
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		return lostField(t.Elem(), seen)
-	case reflect.Struct:
-	default:
-		return ""
-	}
-	for f := range t.Fields() {
-		switch {
-		case f.Tag.Get("json") == "-" || f.Name == "_":
-		case !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct): // JSON takes the fields of an embedded struct.
-			return t.String() + "." + f.Name
-		default:
-			if inner := lostField(f.Type, seen); inner != "" {
-				return inner
+	if t.Kind() == reflect.Struct && t.NumField() > 1 {
+		for f := range t.Fields() {
+			if f.Anonymous && marshals(f.Type) {
+				return fmt.Errorf("%v embeds %v, whose methods would store it without the other fields; give that field a name", t, f.Type)
 			}
 		}
 	}
-	return ""
+	switch {
+	case t.Kind() == reflect.Interface:
+		return fmt.Errorf("%v is an interface, and JSON does not keep the type of its value; use a concrete type, or json.RawMessage", t)
+	case t.Kind() == reflect.Pointer:
+		return checkType(t.Elem(), seen)
+	case marshals(t) && unmarshals(t):
+		return nil
+	case marshals(t):
+		return fmt.Errorf("%v has a method to marshal it, and none to unmarshal it; add that", t)
+	}
+	switch t.Kind() {
+	case reflect.Map:
+		return errors.Join(checkType(t.Key(), seen), checkType(t.Elem(), seen))
+	case reflect.Slice, reflect.Array:
+		return checkType(t.Elem(), seen)
+	case reflect.Struct:
+		return checkFields(t, t, map[string]bool{}, seen)
+	default:
+		return nil
+	}
+}
+
+// checkFields checks the fields that t gives to the JSON object of outer, which is t itself or embeds it.
+// names holds those that the object has so far.
+func checkFields(outer, t reflect.Type, names map[string]bool, seen map[reflect.Type]bool) error {
+	for f := range t.Fields() {
+		tag := f.Tag.Get("json")
+		if tag == "-" || f.Name == "_" {
+			continue
+		}
+		if !f.IsExported() && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
+			return fmt.Errorf(`the field %v.%s is not exported, and would be lost; export it, or tag it json:"-"`, t, f.Name)
+		}
+		given, _, _ := strings.Cut(tag, ",")
+		inner := f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		// JSON takes the fields of an embedded struct for the outer one's. Such a struct is
+		// entered under a name that no field can have, which ends the search if it embeds itself.
+		name, inlined := cmp.Or(given, f.Name), f.Anonymous && given == "" && inner.Kind() == reflect.Struct
+		key := name
+		if inlined {
+			key = "," + inner.PkgPath() + "," + inner.String()
+		}
+		if names[key] {
+			return fmt.Errorf("%v has two fields with the name %q, and one would be lost; rename one, or give it a json tag", outer, name)
+		}
+		names[key] = true
+		var err error
+		if inlined {
+			err = checkFields(outer, inner, names, seen)
+		} else {
+			err = checkType(f.Type, seen)
+		}
+		if err != nil {
+			return fmt.Errorf("in %s: %w", f.Name, err)
+		}
+	}
+	return nil
+}
+
+func marshals(t reflect.Type) bool {
+	return implements[json.Marshaler](t) || implements[encoding.TextMarshaler](t)
+}
+
+func unmarshals(t reflect.Type) bool {
+	return implements[json.Unmarshaler](t) || implements[encoding.TextUnmarshaler](t)
+}
+
+// implements reports whether a type or its pointer has the methods of I.
+func implements[I any](t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[I]()) || reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
