@@ -42,6 +42,7 @@ type Options struct {
 	// From is the first record of a name that is new. The default is 1.
 	From uint64
 	// Drain makes Run return once the records that were there have been handled, by this reader or another.
+	// A reader that stores a reaction goes on to the end of that too.
 	Drain bool
 	// Lease is how long records wait for this reader if it dies. The default is engine.DefaultConsumerLease.
 	Lease time.Duration
@@ -52,7 +53,7 @@ type Options struct {
 	Backoff time.Duration
 
 	// Flush, if not nil, is called before a position is stored, and before each wait. A handler that
-	// buffers its work finishes it there. Its error ends Run.
+	// buffers its work finishes it there. Its error ends Run, and the next reader gets that work's records again.
 	Flush func() error
 	// Warn, if not nil, hears of each failure, and of a wait for another reader.
 	Warn func(error)

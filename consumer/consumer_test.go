@@ -362,10 +362,40 @@ func TestNoPositionIsStoredForWorkThatWasNotFlushed(t *testing.T) {
 	f := start(t)
 	f.add("a")
 	full := errors.New("the disk is full")
-	if err := <-f.follow(consumer.Options{Name: "c", Flush: func() error { return full }}, nil).ended; !errors.Is(err, full) {
+	next := full
+	flush := func() (err error) { // It drops what it could not write, and so fails only once.
+		err, next = next, nil
+		return err
+	}
+	if err := <-f.follow(consumer.Options{Name: "c", Flush: flush}, nil).ended; !errors.Is(err, full) {
 		t.Errorf("it ends with %v", err)
 	}
 	if got := f.drain(consumer.Options{Name: "c"}); got != "journal.created a journal.upgraded" {
 		t.Errorf("the next reader gets %q", got)
+	}
+}
+
+func TestAReaderThatLosesTheNameFlushesBeforeItStandsBy(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.add("a")
+	var buffered atomic.Bool
+	flush := func() error {
+		buffered.Store(false)
+		return nil
+	}
+	r := f.follow(consumer.Options{Name: "c", Lease: 30 * time.Millisecond, Flush: flush}, func(ctx context.Context, _ *journal.Record) ([]engine.Command, error) {
+		buffered.Store(true)
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})
+	r.gets("a")
+	for err := error(engine.StaleRev); errors.Is(err, engine.StaleRev); {
+		c, _ := f.Consumer(t.Context(), "c")
+		_, err = f.Do(t.Context(), engine.Request{Command: engine.AdvanceConsumer{Name: "c", Position: f.head(), Reader: "another", ExpectRev: &c.Rev}})
+	}
+	r.idlesAt(f.head())
+	if buffered.Load() {
+		t.Error("the handler's work is still in its buffer")
 	}
 }

@@ -22,6 +22,8 @@ type holder struct {
 	at      journal.Position // the last record that has been handled or passed over
 	unsaved bool             // a record that is no consumer's has been handled since the stored position
 	busy    atomic.Bool      // it is delivering, and so must show that it lives
+	// flushErr is the first error of Flush. The work that it was to finish may be lost, even if a later call succeeds.
+	flushErr error
 
 	// mu is held during each write, since renewals come from another goroutine.
 	mu       sync.Mutex
@@ -50,9 +52,19 @@ func (r *reader) hold(ctx context.Context, c engine.Consumer) error {
 	lose(nil)
 	renewing.Wait()
 	if errors.Is(err, errChanged) {
-		return err
+		// The reader may now stand by for long, and must not do so with half of a line written.
+		flushErr := h.flush()
+		return cmp.Or(flushErr, err)
 	}
 	return h.release(ctx, err)
+}
+
+// flush has the handler finish its buffered work. Once that has failed it always fails, so that no later position is stored.
+func (h *holder) flush() error {
+	if h.flushErr == nil {
+		h.flushErr = h.Flush()
+	}
+	return h.flushErr
 }
 
 // holding returns the command that stores a position, and keeps the consumer for this reader.
@@ -156,7 +168,7 @@ func (h *holder) saveIfDue(ctx context.Context) error {
 
 // save is write for a position that the handler's work may not have reached yet.
 func (h *holder) save(ctx context.Context, advance engine.AdvanceConsumer, reaction []engine.Command) error {
-	if err := h.Flush(); err != nil {
+	if err := h.flush(); err != nil {
 		return err
 	}
 	if err := h.write(ctx, advance, reaction); err != nil {
@@ -217,7 +229,7 @@ func (h *holder) deliverThrough(ctx context.Context, seq uint64) error {
 	if err := h.log.Scan(ctx, h.at, seq, func(r *journal.Record) error { return h.deliverOne(ctx, r) }); err != nil {
 		return err
 	}
-	if err := h.Flush(); err != nil {
+	if err := h.flush(); err != nil {
 		return err
 	}
 	return h.saveIfDue(ctx)
@@ -273,7 +285,7 @@ func (h *holder) try(ctx context.Context, r *journal.Record) error {
 	switch {
 	case err == nil:
 		h.at = r.Position()
-	case !errors.Is(err, errChanged) && isRefusal(err):
+	case h.flushErr == nil && !errors.Is(err, errChanged) && isRefusal(err):
 		return handlerError{fmt.Errorf("its reaction was refused: %w", err)}
 	}
 	return err
@@ -313,7 +325,7 @@ func (h *holder) release(ctx context.Context, cause error) error {
 	if errors.Is(cause, engine.ConsumerStopped) || errors.Is(cause, journal.ErrHistoryChanged) {
 		return cause
 	}
-	position, flushErr := max(h.at.Seq, h.position), h.Flush()
+	position, flushErr := max(h.at.Seq, h.position), h.flush()
 	if flushErr != nil {
 		position = h.position
 	}
