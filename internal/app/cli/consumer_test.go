@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -65,4 +66,24 @@ func TestAConsumerIsTakenOverThroughAServerAndSurvivesARestore(t *testing.T) {
 	check(t, exec.Command("journalctl", "backup", "--journal", s.dir, backup).Run())
 	check(t, exec.Command("journalctl", "restore", backup, restored).Run())
 	wantLine(t, startConsuming(t, "--journal", restored).out, `"type":"three"`)
+}
+
+func TestAConsumerWhosePipeClosesGivesUpItsName(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	e, err := engine.Create(t.Context(), dir, engine.Options{})
+	check(t, err)
+	defer e.Close()
+	gone, pipe, err := os.Pipe()
+	check(t, err)
+	defer pipe.Close()
+	check(t, gone.Close())
+	var stderr strings.Builder
+	reader := exec.CommandContext(t.Context(), "journalctl", "log", "--journal", dir, "--consumer", "c", "--follow")
+	reader.Stdout, reader.Stderr = pipe, &stderr
+	ended := reader.Run()
+	c, err := e.Consumer(t.Context(), "c")
+	if err != nil || c.Reader != "" || c.Position != 0 || ended == nil || strings.Contains(stderr.String(), "error") {
+		t.Errorf("it ends with %v and %q, and leaves %+v (%v)", ended, stderr.String(), c, err)
+	}
 }

@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/taskjournal/taskjournal/consumer"
@@ -17,6 +20,9 @@ type consumerJournal struct{ warningJournal }
 func (j consumerJournal) Consumer(ctx context.Context, name string) (engine.Consumer, error) {
 	return api.Consumer.Ask(ctx, j.Journal, api.Named{ID: name})
 }
+
+// exitBrokenPipe is the status that a shell gives a program which SIGPIPE has ended.
+const exitBrokenPipe = exitStatus(128 + syscall.SIGPIPE)
 
 // consume prints the records that a named consumer has yet to get.
 func (r *logReader) consume(ctx context.Context) (err error) {
@@ -38,6 +44,10 @@ func (r *logReader) consume(ctx context.Context) (err error) {
 	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
+	// If SIGPIPE ended this reader, the next would have to wait for its lease.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	opts := consumer.Options{Name: r.consumer, From: orZero(r.from), Drain: !r.follow, Lease: time.Duration(r.lease), Flush: r.out.Flush, Warn: r.warn}
@@ -54,7 +64,11 @@ func (r *logReader) consume(ctx context.Context) (err error) {
 		}
 		return nil, err
 	})
-	if errors.Is(err, context.Canceled) && (r.follow || r.hasEnough()) {
+	flushErr := r.out.Flush()
+	switch {
+	case errors.Is(flushErr, syscall.EPIPE):
+		return exitBrokenPipe
+	case errors.Is(err, context.Canceled) && (r.follow || r.hasEnough()):
 		return nil
 	}
 	return err
