@@ -130,10 +130,13 @@ func (r *reactingRun) judgeReactions(finished bool) error {
 	}
 	state, stateErr := triages.Get(ctx, e, "all")
 	report, verifyErr := engine.Verify(ctx, dir, opts, nil)
-	if !slices.Equal(tasks, want) || !slices.Equal(state.Tasks, want) || c.StoppedAt != 0 || !report.OK {
-		return fmt.Errorf("%+v has the tasks %v and the events %v, want %v; verify has %v (%w)", c, tasks, state.Tasks, want, report.Problems, errors.Join(listErr, stateErr, verifyErr))
+	if err := errors.Join(listErr, stateErr, verifyErr); err != nil {
+		return err
 	}
-	return errors.Join(listErr, stateErr, verifyErr, r.violation)
+	if !slices.Equal(tasks, want) || !slices.Equal(state.Tasks, want) || c.StoppedAt != 0 || !report.OK {
+		return fmt.Errorf("%+v has the tasks %v and the events %v, want %v; verify has %v", c, tasks, state.Tasks, want, report.Problems)
+	}
+	return r.violation
 }
 
 // reactOnce has one operation of a reader meet a fate. Another reader then goes on, after a power loss or with
