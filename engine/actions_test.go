@@ -16,7 +16,8 @@ import (
 )
 
 func TestEveryCommandHasOneRowInTheTable(t *testing.T) {
-	rows, names := map[string]int{"Batch": 1}, map[string]bool{}
+	// No JSON request gives these two by a row.
+	rows, names := map[string]int{"Batch": 1, "Decide": 1}, map[string]bool{}
 	for _, a := range engine.Actions() {
 		rows[reflect.TypeOf(a.Command).Name()]++
 		if names[a.Name] || a.Summary == "" || len(a.Roles) == 0 {

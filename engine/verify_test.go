@@ -138,7 +138,7 @@ func TestVerifyCatchesAForgedSnapshotAndARebuildClearsIt(t *testing.T) {
 		f := filled(t, 5).open(busy())
 		f.do(engine.Append{Stream: "s", Type: "t"})
 		check(t, f.Snapshot(t.Context(), false))
-		store := snapshot.NewStore(snapshot.Options{Dir: filepath.Join(f.dir, "snapshots"), Identity: snapshot.Identity{Journal: f.Log().ID(), Projection: "tasks", Version: 5}})
+		store := snapshot.NewStore(snapshot.Options{Dir: filepath.Join(f.dir, "snapshots"), Identity: snapshot.Identity{Journal: f.Log().ID(), Projection: "tasks", Version: 6}})
 		honest, err := store.Latest(100)
 		check(t, err)
 		snap, err := store.Take(t.Context(), snapshot.Update{At: honest.Position(), Base: honest, Whole: true,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/taskjournal/taskjournal/engine"
 )
@@ -30,6 +31,14 @@ const (
 	// PollWait is what a client asks for in each request of a longer wait.
 	PollWait = engine.Duration(30 * time.Second)
 )
+
+// CheckWait refuses a wait that is over MaxWait.
+func CheckWait(wait engine.Duration) error {
+	if time.Duration(wait) > MaxWait {
+		return engine.Errorf(engine.InvalidArgument, "wait is over the limit of %v; ask again when it has run out", MaxWait)
+	}
+	return nil
+}
 
 // PreviousHeader gives, for a page of the log, the hash of the record before it.
 const PreviousHeader = "Taskjournal-Previous"
@@ -66,6 +75,8 @@ const (
 
 // Route is the part of an endpoint that does not depend on its types.
 type Route struct {
+	// Name is the operationId in OpenAPI, and the action that apply takes for the route. It never changes.
+	Name    string
 	Method  string // default: GET
 	Path    string
 	Access  Access
@@ -98,6 +109,8 @@ type Endpoint[Q, R any] struct {
 	// poll, and await computes its result.
 	wait  func(Q) engine.Duration
 	await func(*engine.Engine, context.Context, Q) (R, error)
+	// inJSON is how apply answers a route that has a handler in the server.
+	inJSON func(context.Context, Journal, invocation[Q]) (any, error)
 }
 
 // View is the journal as a request sees it.
@@ -112,6 +125,8 @@ type Row interface {
 	Describe() Route
 	// IsQuery reports whether the row says how it is answered, and so needs no handler in the server.
 	IsQuery() bool
+	// InApply reports whether apply takes the route's name as an action.
+	InApply() bool
 	// Bind parses a request's parameters.
 	Bind(rawQuery string, pathValue func(name string) string) (Call, error)
 }
@@ -126,6 +141,9 @@ type Call struct {
 	Wait engine.Duration
 	// Answer returns a JSONWriter, or a pointer to the endpoint's R. It is only for a query.
 	Answer func(context.Context, View) (any, error)
+
+	// ask is Answer for apply, whose journal may be a server's, and for any row that is InApply.
+	ask func(ctx context.Context, j Journal, body jsontext.Value) (any, error)
 }
 
 var table []Row
@@ -149,6 +167,9 @@ func (e Endpoint[Q, R]) Describe() Route { return e.Route }
 
 // IsQuery implements Row.
 func (e Endpoint[Q, R]) IsQuery() bool { return e.answer != nil || e.stream != nil || e.await != nil }
+
+// InApply implements Row.
+func (e Endpoint[Q, R]) InApply() bool { return e.IsQuery() || e.inJSON != nil }
 
 // Bind implements Row.
 func (e Endpoint[Q, R]) Bind(rawQuery string, pathValue func(name string) string) (Call, error) {
@@ -174,6 +195,16 @@ func (e Endpoint[Q, R]) Bind(rawQuery string, pathValue func(name string) string
 		result, err := answer(v.Engine, ctx, q)
 		return &result, err
 	}
+	call.ask = func(ctx context.Context, j Journal, body jsontext.Value) (any, error) {
+		if e.inJSON != nil {
+			return e.inJSON(ctx, j, invocation[Q]{q, body, e.Route, e.URL(q, at)})
+		}
+		if server, ok := j.(Remote); ok {
+			text, err := fetch(ctx, server, e.Route, e.URL(q, cmp.Or(at, server.Point())))
+			return jsontext.Value(text), err
+		}
+		return call.askEngine(ctx, j)
+	}
 	return call, nil
 }
 
@@ -187,7 +218,7 @@ func (e Endpoint[Q, R]) Ask(ctx context.Context, j Journal, q Q) (result R, err 
 		return e.askEngine(ctx, j, q)
 	case Remote:
 		for {
-			result, err = e.askServer(ctx, j, q)
+			result, err = e.AskOnce(ctx, j, q)
 			if !e.waits(q) || !errors.Is(err, engine.Timeout) || ctx.Err() != nil {
 				return result, err
 			}
@@ -218,8 +249,8 @@ func (e Endpoint[Q, R]) askEngine(ctx context.Context, local *engine.Engine, q Q
 	return result, err
 }
 
-// askServer makes one request, or one long poll.
-func (e Endpoint[Q, R]) askServer(ctx context.Context, server Remote, q Q) (result R, err error) {
+// AskOnce makes one request to a server, or one long poll.
+func (e Endpoint[Q, R]) AskOnce(ctx context.Context, server Remote, q Q) (result R, err error) {
 	err = server.Fetch(ctx, e.Route, e.URL(q, server.Point()), func(body io.Reader) error {
 		result = *new(R) // An earlier try may have filled part of it.
 		return json.UnmarshalRead(body, &result)

@@ -12,11 +12,13 @@ type RequestLine struct {
 	// Number is named in the line's refusal, unless it is 0.
 	Number  int
 	Request engine.Request
+	// Call is set in the place of Request, and only by [ParseLine].
+	Call *LineCall
 	// Err says why the line could not be parsed.
 	Err error
 }
 
-// AnswerLines carries out the lines that could be parsed, so that they share syncs. It then calls
+// AnswerLines takes lines that have no Call. It carries out those that could be parsed, so that they share syncs. It then calls
 // write for every line, in order, with an [Answer] or a *Refusal and with the result that this
 // stands for. A refused line stops nothing, and an error from write stops the rest.
 func AnswerLines(ctx context.Context, j Journal, lines []RequestLine, warn func(error), write func(answer any, result *engine.Result) error) error {

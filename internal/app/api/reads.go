@@ -38,7 +38,7 @@ func WaitTask(ctx context.Context, j Journal, id string) (projection.Task, error
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLookTime)
 	defer cancel()
-	return State.askServer(last, server, Awaited{ID: id, Wait: engine.Duration(time.Nanosecond)})
+	return State.AskOnce(last, server, Awaited{ID: id, Wait: engine.Duration(time.Nanosecond)})
 }
 
 // AllArtifacts is Engine.Artifacts, here or through a server, which gives them a page at a time.

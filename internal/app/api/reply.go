@@ -18,7 +18,7 @@ const ReplyEvents = 100
 // TaskReply is a Reply whose task has its text.
 type TaskReply struct {
 	engine.Reply
-	Task engine.Task `json:"task"`
+	Task engine.Task `json:"task,omitzero"`
 }
 
 // TextReply writes the JSON of a TaskReply, and reads the task's text as it does so.

@@ -105,6 +105,9 @@ func (all Schemas) Object(t reflect.Type) *Schema {
 	s := &Schema{Type: "object", Properties: map[string]*Schema{}}
 	for _, f := range Fields(t) {
 		s.Properties[f.Name] = all.Of(f.Type)
+		if f.Required {
+			s.Required = append(s.Required, f.Name)
+		}
 	}
 	return s
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/taskjournal/taskjournal/audit"
@@ -77,6 +78,23 @@ type HeadParams struct {
 type LogParams struct {
 	From  uint64
 	Limit int
+}
+
+// LogRecord describes a stored line for OpenAPI. docs/format.md explains the fields.
+type LogRecord struct {
+	Seq    uint64                     `json:"seq"`
+	Time   time.Time                  `json:"time"`
+	Stream string                     `json:"stream"`
+	Rev    uint64                     `json:"rev,omitzero"`
+	After  uint64                     `json:"after,omitzero"`
+	Type   string                     `json:"type"`
+	Actor  string                     `json:"actor"`
+	Key    string                     `json:"key,omitzero"`
+	More   bool                       `json:"more,omitzero"`
+	Data   map[string]json.RawMessage `json:"data"`
+	Body   map[string]json.RawMessage `json:"body,omitzero"`
+	Erased journal.Hash               `json:"erased,omitzero"`
+	Hash   journal.Hash               `json:"hash"`
 }
 
 // EventParams without From gives the whole log.

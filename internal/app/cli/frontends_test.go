@@ -54,7 +54,7 @@ var routeCommands = map[string]string{
 var withoutTool = exceptions{
 	"an agent's task moves by its claim, and its results are artifacts": {"task.move", "task.attach"},
 	"it is for a runner that supervises a process": {
-		"inbox.start", "inbox.trace", "inbox.usage", "inbox.expire", "GET /v1/claims/{id}", "GET /v1/inbox/wait", "GET /v1/runs/{id}/handoff",
+		"inbox.start", "inbox.trace", "inbox.expire", "GET /v1/claims/{id}", "GET /v1/runs/{id}/handoff",
 	},
 	"missions are governed by people and services, and an agent sees one as a task": {
 		"mission.open", "mission.review", "mission.revise", "mission.gate", "mission.intent", "mission.land", "mission.merge", "mission.settle", "mission.rebase", "mission.archive",
@@ -68,15 +68,18 @@ var withoutTool = exceptions{
 		"task.update", "task.cancel", "task.retry_many", "inbox.pause", "inbox.resume", "inbox.limit", "schedule.create", "schedule.delete", "GET /v1/schedules",
 	},
 	"it is about the log or its audit, and not about work": {
-		"append", "GET /v1/head", "GET /v1/spans", "GET /v1/records", "GET /v1/timeline", "GET /v1/findings", "GET /v1/claims/{id}/trace", "GET /v1/traces/{digest}",
+		"append", "GET /v1/head", "GET /v1/spans", "GET /v1/records", "GET /v1/timeline", "GET /v1/findings", "GET /v1/traces/{digest}",
 		"GET /v1/claims/{id}/output", "consumer.advance", "consumer.reset", "consumer.skip", "consumer.delete", "GET /v1/consumers", "GET /v1/consumers/{id}",
 	},
 	"the web page draws it":            {"GET /v1/tasks/{id}/graph", "GET /v1/agents", "GET /v1/now"},
-	"task_show or inbox_list tells it": {"GET /v1/tasks/{id}/state", "GET /v1/tasks/{id}/history", "GET /v1/tasks/{id}/why", "GET /v1/tasks/{id}/latest", "GET /v1/artifacts"},
+	"task_show or inbox_list tells it": {"GET /v1/tasks/{id}/history", "GET /v1/tasks/{id}/latest"},
 }
 
 // queryTools names the tool of each query that has one.
-var queryTools = map[string]string{"GET /v1/tasks": "task_list", "GET /v1/tasks/{id}": "task_show", "GET /v1/inbox": "inbox_list"}
+var queryTools = map[string]string{
+	"GET /v1/tasks": "task_list", "GET /v1/tasks/{id}": "task_show", "GET /v1/tasks/{id}/state": "task_wait", "GET /v1/tasks/{id}/why": "task_why",
+	"GET /v1/inbox": "inbox_list", "GET /v1/inbox/wait": "inbox_claim", "GET /v1/claims/{id}/trace": "task_trace", "GET /v1/artifacts": "artifact_list",
+}
 
 // frontEnd checks one place in which every action or route must be, unless it is an exception.
 type frontEnd struct {
@@ -163,7 +166,7 @@ func TestEveryCommandAndQueryHasItsFrontEndsAndDocs(t *testing.T) {
 
 	const updateServerDocs = "run go test ./internal/app/server -run Docs -update"
 	command := newFrontEnd(t, "CLI command", "add one, and name a route's in routeCommands; or give the reason in withoutCommand", withoutCommand)
-	tool := newFrontEnd(t, "MCP tool", "add one in internal/app/mcp/tools.go, and name a query's in queryTools; or give the reason in withoutTool", withoutTool)
+	tool := newFrontEnd(t, "MCP tool", "add one in internal/app/mcp, and name a query's in queryTools; or give the reason in withoutTool", withoutTool)
 	route := newFrontEnd(t, "route on the server", "give its row an answer, or the server a handler", nil)
 	entry := newFrontEnd(t, "entry in docs/openapi.json", updateServerDocs, nil)
 	serverRow := newFrontEnd(t, "row in docs/server.md", updateServerDocs, nil)

@@ -53,8 +53,21 @@ func (l remoteLog) Head(ctx context.Context) (journal.Position, error) {
 	return api.Head.Ask(ctx, l.Client, api.HeadParams{})
 }
 
+// Wait looks at the head after each quiet poll, since the server may have come back with a restored, shorter log.
 func (l remoteLog) Wait(ctx context.Context, seq uint64) (journal.Position, error) {
-	return api.Head.Ask(ctx, l.Client, api.HeadParams{After: seq, Wait: api.PollWait})
+	for {
+		head, err := api.Head.AskOnce(ctx, l.Client, api.HeadParams{After: seq, Wait: api.PollWait})
+		if !errors.Is(err, engine.Timeout) || ctx.Err() != nil {
+			return head, err
+		}
+		head, err = l.Head(ctx)
+		if err != nil {
+			return head, err
+		}
+		if head.Seq < seq {
+			return head, fmt.Errorf("%w: the server's log now ends at seq %d, and seq %d was read from it; read it again", journal.ErrHistoryChanged, head.Seq, seq)
+		}
+	}
 }
 
 // page returns some lines that follow a seq, and the position that the server has there.

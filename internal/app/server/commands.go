@@ -146,9 +146,7 @@ func (c *call) upload(q api.UploadParams) error {
 		return bodyError(&http.MaxBytesError{Limit: c.opts.MaxUploadBytes})
 	}
 	content := &uploadReader{call: c, body: http.MaxBytesReader(c.w, c.r.Body, c.opts.MaxUploadBytes)}
-	reply, err := c.engine.Do(c.r.Context(), engine.Request{Actor: c.actor, Grant: c.grant, Key: q.Key, ID: q.RequestID, Command: engine.SubmitArtifact{
-		Claim: q.Claim, Run: q.Run, Type: q.Type, Name: q.Name, Metadata: q.Metadata, NoReplace: q.NoReplace, Fresh: q.Fresh, From: content,
-	}})
+	reply, err := c.engine.Do(c.r.Context(), engine.Request{Actor: c.actor, Grant: c.grant, Key: q.Key, ID: q.RequestID, Command: q.Command(content)})
 	if err != nil && content.err != nil && !errors.Is(content.err, io.EOF) {
 		err = content.err
 	}

@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// A page of the log ends with the record that takes it past this.
-	pageBytes    = 4 << 20
-	pageRecords  = 1000
 	heartbeat    = 15 * time.Second
 	eventIDHexes = 16
 )
@@ -36,41 +33,10 @@ func (s *Server) addLog() {
 	})
 }
 
-// errFull stops a scan, and is never reported.
-var errFull = errors.New("the page is full")
-
-// readPage reads before anything is written, so that a slow client holds no file.
-// It gives the records before any damage, and the next page gives the error.
-func readPage(ctx context.Context, log journal.Log, at journal.Position, to uint64, write func(*bytes.Buffer, *journal.Record)) ([]byte, journal.Position, error) {
-	var page bytes.Buffer
-	err := log.Scan(ctx, at, to, func(r *journal.Record) error {
-		write(&page, r)
-		at = r.Position()
-		if page.Len() >= pageBytes {
-			return errFull
-		}
-		return nil
-	})
-	if page.Len() > 0 {
-		err = nil
-	}
-	return page.Bytes(), at, err
-}
-
 func (c *call) logPage(q api.LogParams) error {
-	ctx, log := c.r.Context(), c.engine.Log()
-	at, err := api.PositionAt(ctx, log, max(q.From, 1)-1)
-	if err != nil {
-		return err
-	}
-	head, err := log.Head(ctx)
-	if err != nil {
-		return err
-	}
-	to := min(head.Seq, at.Seq+uint64(cmp.Or(q.Limit, pageRecords)))
-	page, _, err := readPage(ctx, log, at, to, func(page *bytes.Buffer, r *journal.Record) { page.Write(r.Line) })
+	page, previous, err := api.LogPage(c.r.Context(), c.engine.Log(), q)
 	if err == nil {
-		c.w.Header().Set(api.PreviousHeader, at.Hash.String())
+		c.w.Header().Set(api.PreviousHeader, previous.Hash.String())
 		_, err = c.Write(page)
 	}
 	return err
@@ -130,7 +96,7 @@ func (c *call) nextEvents(ctx context.Context, at journal.Position) ([]byte, jou
 	} else if err != nil {
 		return nil, at, err
 	}
-	return readPage(ctx, c.engine.Log(), at, min(head.Seq, at.Seq+pageRecords), func(page *bytes.Buffer, r *journal.Record) {
+	return api.ReadPage(ctx, c.engine.Log(), at, min(head.Seq, at.Seq+api.PageRecords), func(page *bytes.Buffer, r *journal.Record) {
 		fmt.Fprintf(page, "id: %s\ndata: %s\n", eventID(r.Position()), r.Line) // A line has no break but its last.
 	})
 }

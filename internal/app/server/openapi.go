@@ -3,6 +3,7 @@ package server
 import (
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/taskjournal/taskjournal/engine"
@@ -23,7 +24,9 @@ type document struct {
 
 // operation is OpenAPI's description of one route.
 type operation struct {
+	ID          string                `json:"operationId"`
 	Summary     string                `json:"summary"`
+	InApply     bool                  `json:"x-apply,omitzero"` // apply takes ID as an action
 	Access      api.Access            `json:"x-access"`
 	Security    []map[string][]string `json:"security,omitzero"`
 	Parameters  []parameter           `json:"parameters,omitempty"`
@@ -48,6 +51,9 @@ type body struct {
 func newBody(description, mediaType string, schema *api.Schema) *body {
 	if mediaType != api.JSON && mediaType != api.Lines {
 		schema = &api.Schema{Type: "string"}
+	}
+	if mediaType == api.Bytes {
+		schema.Format = "binary"
 	}
 	return &body{description, map[string]map[string]*api.Schema{mediaType: {"schema": schema}}}
 }
@@ -74,7 +80,7 @@ func (s *Server) describe() *document {
 }
 
 func describeRoute(r *api.Route, schemas api.Schemas) *operation {
-	op := &operation{Summary: r.Summary, Access: r.Access, Responses: map[string]*body{
+	op := &operation{ID: r.Name, InApply: slices.Contains(api.RouteActions(), r.Name), Summary: r.Summary, Access: r.Access, Responses: map[string]*body{
 		"200": newBody("The result", r.Gives, schemas.Of(r.ResultType)), "default": newBody("A refusal", api.JSON, schemas.Of(reflect.TypeFor[api.Refusal]())),
 	}}
 	for _, p := range r.Params() {
@@ -110,7 +116,7 @@ func describeRoute(r *api.Route, schemas api.Schemas) *operation {
 func describeRequests(schemas api.Schemas) {
 	request, command := &api.Schema{}, &api.Schema{}
 	add := func(name string, s *api.Schema) {
-		s.Properties["action"], s.Required, s.Closed = &api.Schema{Type: "string", Const: name}, []string{"action"}, new(false)
+		s.Properties["action"], s.Required, s.Closed = &api.Schema{Type: "string", Const: name}, append([]string{"action"}, s.Required...), new(false)
 		maps.Copy(s.Properties, map[string]*api.Schema{"key": {Type: "string"}, "request_id": {Type: "string"}, "schema": {Type: "string", Const: engine.RequestSchema}})
 		schemas["request."+name], request.OneOf = s, append(request.OneOf, api.Ref("request."+name))
 	}
@@ -122,7 +128,7 @@ func describeRequests(schemas api.Schemas) {
 			command.OneOf = append(command.OneOf, api.Ref("request."+a.Name))
 		}
 	}
-	add("batch", &api.Schema{Type: "object", Description: "Its commands are atomic, and have no key, request_id or schema of their own",
+	add("batch", &api.Schema{Type: "object", Description: "Its commands are atomic, and have no key, request_id or schema of their own", Required: []string{"commands"},
 		Properties: map[string]*api.Schema{"commands": {Type: "array", Items: command}}})
 	schemas["request"] = request
 }

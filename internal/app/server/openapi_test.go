@@ -85,7 +85,7 @@ func TestTheOpenAPIDocumentHoldsForEveryAnswerAndCommand(t *testing.T) {
 			_, err = engine.ParseRequest(text)
 			must(t, err)
 			// Only a field that must be given is null in a zero command.
-			err = validate("/components/schemas/request", strings.NewReplacer(`"exit_status":null`, `"exit_status":0`, `"limit":null`, `"limit":1`, `"older_than":null`, `"older_than":"1s"`).Replace(string(text)))
+			err = validate("/components/schemas/request", strings.NewReplacer(`"exit_status":null`, `"exit_status":0`, `"limit":null`, `"limit":1`, `"expect_rev":null`, `"expect_rev":0`, `"older_than":null`, `"older_than":"1s"`).Replace(string(text)))
 			if allowed := i == 0 || a.Batchable; allowed != (err == nil) {
 				t.Errorf("the document says of %s: %v", text, err)
 			}

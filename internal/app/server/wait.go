@@ -50,8 +50,8 @@ func (c *call) whileWaiting(work func(context.Context) error) error {
 
 // longPoll runs work for at most a time, after which the code is Timeout.
 func (c *call) longPoll(wait engine.Duration, work func(context.Context) error) error {
-	if time.Duration(wait) > api.MaxWait {
-		return engine.Errorf(engine.InvalidArgument, "wait is over the limit of %v; ask again when it has run out", api.MaxWait)
+	if err := api.CheckWait(wait); err != nil {
+		return err
 	}
 	return c.whileWaiting(func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, time.Duration(wait))

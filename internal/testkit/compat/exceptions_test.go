@@ -19,7 +19,7 @@ var exceptions = []*exception{
 	},
 	{
 		release: "first", reason: "A snapshot's layout is private to a release, and this one has more indexes",
-		file: "internal/cli/testdata/recovery.txtar", was: `^tasks +4 +2001 .*\ntasks +4 +2000 `, now: `^tasks +5 +2001 .*\ntasks +5 +2000 `,
+		file: "internal/cli/testdata/recovery.txtar", was: `^tasks +4 +2001 .*\ntasks +4 +2000 `, now: `^tasks +6 +2001 .*\ntasks +6 +2000 `,
 	},
 	{
 		release: "first", reason: "A snapshot's layout is private to a release, and its version is in its name",
