@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [compat]
+  build-tags: [compat, browser, clients]
 linters:
   default: standard
   enable:

@@ -10,18 +10,33 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/taskjournal/taskjournal/engine"
+	"github.com/taskjournal/taskjournal/projection"
 )
 
 // ReplyEvents bounds the history in a reply, so that writing to a long task stays quick.
 const ReplyEvents = 100
 
-// TaskReply is a Reply whose task has its text.
-type TaskReply struct {
+// ClaimReply is the reply to inbox.claim, whose task has its text.
+type ClaimReply struct {
 	engine.Reply
-	Task engine.Task `json:"task,omitzero"`
+	Claim projection.Claim `json:"claim"`
+	Spawn bool             `json:"spawn"`
+	Task  engine.Task      `json:"task"`
 }
 
-// TextReply writes the JSON of a TaskReply, and reads the task's text as it does so.
+// TaskReply describes for OpenAPI the reply to any command, which may be a ClaimReply or an engine.Reply.
+type TaskReply struct {
+	engine.Reply
+	Task ReplyTask `json:"task,omitzero"`
+}
+
+// ReplyTask is a task that may lack its text.
+type ReplyTask struct {
+	engine.Task
+	Description string `json:"description,omitzero"`
+}
+
+// TextReply writes the JSON of a Reply whose task has its text, and reads the task's text as it does so.
 type TextReply func(io.Writer) error
 
 // WriteJSON implements JSONWriter.

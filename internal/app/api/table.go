@@ -222,7 +222,7 @@ var (
 	Each = declare(Endpoint[None, TaskReply]{
 		Route: Route{Name: "command.each", Method: http.MethodPost, Path: "/v1/commands/each", Access: ByAction, Takes: Lines, Gives: Lines, Summary: "Carry out requests in order, one a line, each with its reply or refusal"},
 	})
-	AwaitClaim = declare(Endpoint[ClaimParams, TaskReply]{
+	AwaitClaim = declare(Endpoint[ClaimParams, ClaimReply]{
 		Route: Route{Name: "command.claim", Method: http.MethodPost, Path: "/v1/claims", Access: ByAction, Takes: JSON, Summary: "Carry out an inbox.claim, waiting until there is a task"},
 	})
 	Upload = declare(Endpoint[UploadParams, engine.Reply]{

@@ -245,7 +245,7 @@ func TestTheExamplesDoATask(t *testing.T) {
 			need(t, program)
 			e, dir := newJournal(t, engine.CreateTask{ID: "t", To: "counter", Description: "one twö three", Require: []string{"count"}})
 			cmd := exec.Command(args[0], args[1:]...)
-			cmd.Env = append(os.Environ(), "TASKJOURNAL="+dir)
+			cmd.Env = append(os.Environ(), "TASKJOURNAL="+dir, "PYTHONPATH=../../../clients/python/src", "PYTHONDONTWRITEBYTECODE=1")
 			output(t, cmd)
 			count := output(t, journalctl(dir, "artifact", "get", "--task", "t"))
 			if state := getTask(t, e, "t").State; state != "completed" || string(bytes.TrimSpace(count)) != `{"words":3}` {

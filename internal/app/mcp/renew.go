@@ -13,7 +13,7 @@ import (
 
 // renewer keeps alive the claims that this connection has made, for as long as it lives and up to a limit.
 type renewer struct {
-	ctx     context.Context
+	ctx     context.Context //nolint:containedctx // It is the connection's, which outlasts the calls that start a renewal.
 	stop    context.CancelFunc
 	journal api.Journal
 	limit   time.Duration

@@ -113,7 +113,7 @@ func TestAStreamedAnswerIsTheJSONOfItsType(t *testing.T) {
 		"GET /v1/artifacts?type=none": reencoded[api.ArtifactPage], "GET /v1/tasks?limit=1": reencoded[engine.TaskPage],
 		"GET /v1/tasks/t?last=3": reencoded[engine.Task], "GET /v1/tasks/m@1": reencoded[engine.Task], "GET /v1/tasks/t/history": reencoded[api.EventList],
 		"GET /v1/timeline?limit=2": reencoded[api.TimelinePage], "GET /v1/findings": reencoded[api.FindingPage],
-		"GET /v1/traces/TRACE": reencoded[api.TraceList], "GET /v1/claims/CLAIM/trace": reencoded[api.TraceList], "POST /v1/commands": reencoded[api.TaskReply],
+		"GET /v1/traces/TRACE": reencoded[api.TraceList], "GET /v1/claims/CLAIM/trace": reencoded[api.TraceList], "POST /v1/commands": reencoded[claimReply],
 	} {
 		a := s.call(s.admin, blanks.Replace(line), `{"action":"inbox.claim","agent":"new"}`)
 		if want := again(t, a.text); a.status != http.StatusOK || a.text != want || strings.Contains(line, "limit") != strings.Contains(a.text, `],"next":`) {
@@ -161,4 +161,10 @@ func (s *site) damage(text string) {
 		}
 	}
 	s.Fatalf("no plain segment has %q", text)
+}
+
+// claimReply has its fields in the order in which the server writes them.
+type claimReply struct {
+	engine.Reply
+	Task engine.Task `json:"task"`
 }

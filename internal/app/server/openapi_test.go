@@ -27,6 +27,8 @@ var update = flag.Bool("update", false, "rewrite what docs/ has from the code")
 type document struct {
 	text  jsontext.Value
 	Paths map[string]map[string]struct {
+		ID      string `json:"operationId"`
+		InApply bool   `json:"x-apply"`
 		Summary string `json:"summary"`
 		Access  string `json:"x-access"`
 	} `json:"paths"`
@@ -91,18 +93,29 @@ func TestTheOpenAPIDocumentHoldsForEveryAnswerAndCommand(t *testing.T) {
 			}
 		}
 	}
-	if validate("/components/schemas/request", `{"action":"task.move","actor":"x"}`) == nil {
-		t.Error("the document takes a field that the server refuses")
+	for _, refused := range []string{`{"action":"task.move","id":"t","state":"working","actor":"x"}`, `{"action":"task.move","id":"t"}`} {
+		if validate("/components/schemas/request", refused) == nil {
+			t.Errorf("the document takes %s, which the server refuses", refused)
+		}
 	}
 }
 
 func TestTheDocsHaveTheRoutesRolesAndDocumentOfTheCode(t *testing.T) {
 	d := start(t, server.Options{}).document()
-	routeRows, roleRows := "| Route | Gives | For |\n|---|---|---|\n", "| Role | Actions |\n|---|---|\n"
+	routeRows, roleRows := "| Route | In `apply` | Gives | For |\n|---|---|---|---|\n", "| Role | Actions |\n|---|---|\n"
+	names := map[string]bool{}
+	for _, a := range engine.Actions() {
+		names[a.Name] = true
+	}
 	for _, route := range d.routes() {
 		method, path, _ := strings.Cut(route, " ")
 		op := d.Paths[path][strings.ToLower(method)]
-		routeRows += fmt.Sprintf("| `%s` | %s | %s |\n", route, op.Summary, op.Access)
+		if op.ID == "" || names[op.ID] {
+			t.Errorf("the name of %s is missing, or is that of an action or of another route", route)
+		}
+		names[op.ID] = true
+		action := map[bool]string{true: "`" + op.ID + "`"}[op.InApply]
+		routeRows += fmt.Sprintf("| `%s` | %s | %s | %s |\n", route, action, op.Summary, op.Access)
 	}
 	for _, role := range engine.Roles() {
 		var names []string

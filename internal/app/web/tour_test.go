@@ -1,3 +1,5 @@
+//go:build browser
+
 //nolint:thelper // The steps are subtests, whose own lines a failure should name.
 package web_test
 

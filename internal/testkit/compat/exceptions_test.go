@@ -39,8 +39,19 @@ var exceptions = []*exception{
 		file: "docs/guide-fleet.md", was: "makes a new task in its place\n", now: "makes a new task in its place\n…\n",
 	},
 	{
-		release: "first", reason: "MCP has gained a tool, and the release's test requires that it has used each one",
-		file: "internal/cli/mcp_test.go", was: "unused[tool.Name] = true", now: `unused[tool.Name] = true; delete(unused, "inbox_await")`,
+		release: "first", reason: "MCP has gained tools, and the release's test requires that it has used each one",
+		file: "internal/cli/mcp_test.go", was: "unused[tool.Name] = true", now: `unused[tool.Name] = true
+		for _, name := range strings.Fields("inbox_await inbox_usage task_why task_wait task_trace artifact_list artifact_read") {
+			delete(unused, name)
+		}`,
+	},
+	{
+		release: "first", reason: "An MCP argument that takes any JSON is declared as an object, since clients sent an untyped one as a string",
+		pattern: `^no longer true: the MCP tool \S+\.(data|extra) has the type ""$`,
+	},
+	{
+		release: "first", reason: "The OpenAPI document did not list the fields that a request cannot do without. The server takes what it took",
+		pattern: `^newly true: POST /v1/(claims|commands|commands/each) takes \S+: body\S* requires \w+$`,
 	},
 	{
 		release: "first", reason: "A retry shows the earlier task's messages; the answer to its question used to be lost",

@@ -163,7 +163,10 @@ func (d openAPI) describeOperation(f *facts, route string, op operation) {
 	}
 	for status, response := range op.Responses {
 		for mediaType, body := range response.Content {
-			d.resolve(body.Schema, nil).describe(f, fmt.Sprintf("%s gives %s as %s: body", route, status, mediaType))
+			// What an answer is required to have is asked of the server, and is offered to the caller.
+			var answer facts
+			d.resolve(body.Schema, nil).describe(&answer, fmt.Sprintf("%s gives %s as %s: body", route, status, mediaType))
+			f.offered = slices.Concat(f.offered, answer.offered, answer.required)
 		}
 	}
 }

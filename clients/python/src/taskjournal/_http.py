@@ -1,0 +1,122 @@
+"""The transport for a journal behind a server."""
+
+import http.client
+import logging
+import ssl
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Mapping
+
+from ._errors import Refusal, SetupError
+from ._transport import BYTES, LINES, Lost, Request, Route, dumps, loads
+
+log = logging.getLogger("taskjournal")
+
+COMMANDS = Route("POST", "/v1/commands", "application/json", "application/json")
+# How long a server may be silent. A request that waits gets the longest wait on top.
+TIMEOUT = 120.0
+LONGEST_WAIT = 300.0
+
+
+class NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would take the token to another address."""
+
+    def redirect_request(self, *args: object, **kwargs: object) -> None:
+        return None
+
+
+class HTTPTransport:
+    def __init__(self, url: str, token: str, ca_file: str | None) -> None:
+        parts = urllib.parse.urlsplit(url)
+        if not parts.hostname or "@" in parts.netloc or parts.query or parts.fragment:
+            raise SetupError("the URL must be as http://HOST:PORT, with no user, password or query")
+        if not token or not token.isascii() or not token.isprintable():
+            raise SetupError("a server needs a token of one line; give token or TASKJOURNAL_TOKEN")
+        self._url = url.rstrip("/")
+        self._token = token
+        handlers: list[urllib.request.BaseHandler] = [NoRedirects()]
+        if parts.scheme == "https":
+            trust = ssl.create_default_context(cafile=ca_file)
+            handlers.append(urllib.request.HTTPSHandler(context=trust))
+        self._opener = urllib.request.build_opener(*handlers)
+
+    def send(self, request: Request, timeout: float | None) -> object:
+        route = request.route or COMMANDS
+        if timeout is None:
+            timeout = TIMEOUT + (LONGEST_WAIT if "wait" in request.fields else 0)
+        status, text = self._exchange(self._prepare(request, route), timeout)
+        try:
+            if status != 200:
+                raise Refusal(loads(text)["error"])
+            if route.gives == LINES:
+                return [loads(line) for line in text.splitlines()]
+            if route.gives == BYTES:
+                return text
+            result = loads(text)
+            for warning in result.get("warnings", []):
+                log.warning("%s", warning)
+            return result
+        except (ValueError, LookupError, TypeError, AttributeError):
+            if status >= 500:  # It is from a proxy, which may have passed the request on.
+                raise Lost(f"{self._url} answered {status}", sent=True) from None
+            raise SetupError(
+                f"{self._url} answered {status}, and not as a journal's server does; "
+                "check the address, and whether it is http or https") from None
+
+    def _prepare(self, request: Request, route: Route) -> urllib.request.Request:
+        fields, path, query = dict(request.fields), route.path, []
+        body = fields.pop("body", None)
+        if route is COMMANDS:
+            body, fields = {"action": request.action, **request.fields}, {}
+        for name, value in fields.items():
+            texts = parameter_values(value)
+            place = "{" + name + "}"
+            if place in path and texts[0] not in ("", ".", "..", "/"):
+                path = path.replace(place, urllib.parse.quote(texts[0], safe=""))
+                continue
+            # An id that no path can hold is a parameter, and the path has a dash in its place.
+            path = path.replace(place, "-")
+            query += [(name, text) for text in texts]
+        url = self._url + path + ("?" + urllib.parse.urlencode(query) if query else "")
+        prepared = urllib.request.Request(url, method=route.method)
+        prepared.add_header("Authorization", "Bearer " + self._token)
+        if route.takes:
+            prepared.data = body if route.takes == BYTES else dumps(body)
+            prepared.add_header("Content-Type", route.takes)
+        return prepared
+
+    def _exchange(self, request: urllib.request.Request, timeout: float) -> tuple[int, bytes]:
+        try:
+            try:
+                with self._opener.open(request, timeout=timeout) as response:
+                    return response.status, response.read()
+            except urllib.error.HTTPError as refused:
+                with refused:
+                    return refused.code, refused.read()
+        except urllib.error.URLError as error:  # The request could not be sent whole.
+            if isinstance(error.reason, ssl.SSLCertVerificationError):
+                raise SetupError(
+                    f"the certificate of {self._url} is not trusted ({error.reason}); "
+                    "name its authority with ca_file") from error
+            raise Lost(
+                f"{self._url} cannot be reached ({error.reason}); check the address, "
+                "and that the server runs",
+                sent=isinstance(error.reason, (BrokenPipeError, ConnectionResetError))) from error
+        except (OSError, http.client.HTTPException) as error:
+            raise Lost(f"{self._url} gave no whole answer ({error!r})", sent=True) from error
+
+    def close(self) -> None:
+        """Do nothing, since each request has a connection of its own."""
+
+
+def parameter_values(value: object) -> list[str]:
+    """Spell a value as a URL's parameter: several for a list, and KEY=VALUE for a mapping."""
+    if isinstance(value, Mapping):
+        return [
+            key.replace("%", "%25").replace("=", "%3D") + "=" + text
+            for key, member in value.items() for text in parameter_values(member)]
+    if isinstance(value, (list, tuple)):
+        # An empty list is sent as an empty value, which is refused. Dropped, it would match all.
+        return [str(item) for item in value] or [""]
+    return [str(value).lower() if isinstance(value, bool) else str(value)]
