@@ -23,7 +23,7 @@ const (
 // CreateTask starts a task.
 type CreateTask struct {
 	ID          string            `json:"id,omitzero"` // default: a new UUID
-	To          string            `json:"to,omitzero"` // the agent who is to do it; for a child, by default its parent's
+	To          string            `json:"to"`          // the agent who is to do it; for a child, by default its parent's
 	From        string            `json:"from,omitzero"`
 	Description string            `json:"description"`
 	Machine     string            `json:"machine,omitzero"`  // default: "task"

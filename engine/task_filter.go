@@ -34,13 +34,15 @@ func (e *Engine) taskFilter(ctx context.Context, q TaskListQuery) (*taskFilter, 
 			return nil, err
 		}
 	}
+	var needs []string
 	for _, id := range q.NeedsAny.with(q.Needs) {
 		names, err := e.namesOfNeed(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		f.indexed.Needs = append(f.indexed.Needs, names...)
+		needs = append(needs, names...)
 	}
+	f.indexed.Needs = strings.Join(needs, "\n")
 	for _, search := range q.Searches.with(q.Search) {
 		if err := checkText("search", search, MaxTextBytes); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/taskjournal/taskjournal/projection"
 )
@@ -50,7 +51,7 @@ func (e *Engine) Graph(ctx context.Context, id string) (Graph, error) {
 		if err != nil {
 			return g, err
 		}
-		if err := e.state.Tasks(ctx, projection.Filter{Needs: names}, 0, g.Dependents.add); err != nil {
+		if err := e.state.Tasks(ctx, projection.Filter{Needs: strings.Join(names, "\n")}, 0, g.Dependents.add); err != nil {
 			return g, err
 		}
 		if err := e.state.Tasks(ctx, projection.Filter{Parent: id}, 0, g.Children.add); err != nil {

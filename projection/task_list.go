@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/snapshot"
@@ -21,8 +22,9 @@ type Filter struct {
 	Pruned  bool   // the pruned tasks, instead of the others
 
 	Parent string
-	// Needs picks the tasks that have one of these ids among their Needs. [Tx.NamesOf] gives those of one task.
-	Needs      []string
+	// Needs picks the tasks that have one of some ids among their Needs. [Tx.NamesOf] gives those of one task.
+	// It has one id a line, since a Filter must stay comparable.
+	Needs      string
 	Unresolved bool // failed, and not retried
 	// Since and Until bound a task's CreatedAt, or with ByUpdate its UpdatedAt. Both are included.
 	Since, Until time.Time
@@ -42,8 +44,17 @@ func (f *Filter) match(t *Task) bool {
 		(f.Agent == "" || t.To == f.Agent || t.From == f.Agent && !f.Pending) &&
 		(f.State == "" || t.State == f.State || statemachine.Fold(t.State) == statemachine.Fold(f.State)) &&
 		(f.Parent == "" || t.work().Parent == f.Parent) && (!f.Unresolved || t.Unresolved()) &&
-		(len(f.Needs) == 0 || slices.ContainsFunc(f.Needs, func(id string) bool { return slices.Contains(t.work().Needs, id) })) &&
+		(f.Needs == "" || f.hasNeed(t)) &&
 		(f.Since.IsZero() || !when.Before(f.Since)) && (f.Until.IsZero() || !when.After(f.Until))
+}
+
+func (f *Filter) hasNeed(t *Task) bool {
+	for id := range strings.SplitSeq(f.Needs, "\n") {
+		if slices.Contains(t.work().Needs, id) {
+			return true
+		}
+	}
+	return false
 }
 
 // list picks the index by creation that should be shortest. Finished tasks pile up, so an
@@ -71,8 +82,8 @@ func (f *Filter) list() list {
 // lists returns the lists of base that together have all tasks which match, in the filter's order.
 func (f *Filter) lists(base *snapshot.Snapshot) (lists []list, err error) {
 	switch {
-	case !f.ByUpdate && !f.Pruned && len(f.Needs) > 0:
-		for _, id := range f.Needs {
+	case !f.ByUpdate && !f.Pruned && f.Needs != "":
+		for id := range strings.SplitSeq(f.Needs, "\n") {
 			lists = append(lists, list{byNeed, id})
 		}
 		return lists, nil
@@ -182,7 +193,7 @@ func scanPicked(ctx context.Context, f frozenTable, recent []*Task, filter Filte
 
 // namesOthers reports whether the filter names an agent, a parent or a need that has a list of its own.
 func (f *Filter) namesOthers() bool {
-	return !f.Pruned && (f.Agent != "" || f.Parent != "" || len(f.Needs) > 0)
+	return !f.Pruned && (f.Agent != "" || f.Parent != "" || f.Needs != "")
 }
 
 // scanAmong is scanPicked along the lists of the filter's own order. In order of creation, the

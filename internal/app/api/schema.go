@@ -6,6 +6,7 @@ import (
 	stdjson "encoding/json"
 	"path"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,8 +117,16 @@ func (all Schemas) Object(t reflect.Type) *Schema {
 type Field struct {
 	Name string
 	Type reflect.Type
-	// Required is set unless the field's tag leaves it out when it is zero or empty.
+	// Required is set unless the field's tag leaves it out when it is zero or empty, or it is in mayBeLeftOut.
 	Required bool
+}
+
+// mayBeLeftOut has the fields that a request can do without, though their command's encoding always
+// has them. Stored keys rest on that encoding, so their tags cannot say so.
+var mayBeLeftOut = map[reflect.Type][]string{
+	reflect.TypeFor[engine.CreateTask]():    {"to"},
+	reflect.TypeFor[engine.DefineMachine](): {"terminal", "edges"},
+	reflect.TypeFor[engine.SetConfig]():     {"value"},
 }
 
 // Fields lists a struct's own fields, and then those of the structs that it embeds. As
@@ -135,7 +144,7 @@ func Fields(t reflect.Type) (fields []Field) {
 				structs = append(structs, f.Type)
 			case f.IsExported() && tagged != "-" && !seen[name]:
 				seen[name] = true
-				optional := strings.Contains(options, "omitzero") || strings.Contains(options, "omitempty")
+				optional := strings.Contains(options, "omitzero") || strings.Contains(options, "omitempty") || slices.Contains(mayBeLeftOut[t], name)
 				fields = append(fields, Field{Name: name, Type: f.Type, Required: !optional})
 			}
 		}

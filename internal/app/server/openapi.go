@@ -112,9 +112,6 @@ func describeRoute(r *api.Route, schemas api.Schemas) *operation {
 	return op
 }
 
-// mayBeEmpty has the fields that an action's encoding always has, and that a request may leave out all the same.
-var mayBeEmpty = map[string][]string{"machine.define": {"terminal", "edges"}, "config.set": {"value"}}
-
 // describeRequests adds a schema for each action, and "request", which is any one of them.
 func describeRequests(schemas api.Schemas) {
 	request, command := &api.Schema{}, &api.Schema{}
@@ -126,7 +123,6 @@ func describeRequests(schemas api.Schemas) {
 	for _, a := range engine.Actions() {
 		s := schemas.Object(reflect.TypeOf(a.Command))
 		s.Description = a.Summary + ". Roles: " + strings.Join(a.Roles, ", ")
-		s.Required = slices.DeleteFunc(s.Required, func(field string) bool { return slices.Contains(mayBeEmpty[a.Name], field) })
 		add(a.Name, s)
 		if a.Batchable {
 			command.OneOf = append(command.OneOf, api.Ref("request."+a.Name))

@@ -50,8 +50,8 @@ var exceptions = []*exception{
 		pattern: `^no longer true: the MCP tool \S+\.(data|extra) has the type ""$`,
 	},
 	{
-		release: "first", reason: "The OpenAPI document did not list the fields that a request cannot do without. The server takes what it took",
-		pattern: `^newly true: POST /v1/(claims|commands|commands/each) takes \S+: body\S* requires \w+$`,
+		release: "first", reason: "The schemas did not list the fields that a request cannot do without. The server takes what it took",
+		pattern: `^newly true: (POST /v1/(claims|commands|commands/each) takes \S+: body\S*|the MCP tool inbox_finish\.trace\[\]) requires \w+$`,
 	},
 	{
 		release: "first", reason: "A retry shows the earlier task's messages; the answer to its question used to be lost",
