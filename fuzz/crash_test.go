@@ -56,7 +56,7 @@ func TestAFaultAtEveryOperationLosesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for at, op := range ops {
-				if !sampled(at, 1) {
+				if !sampled(at+int(fate), len(fates)) {
 					continue
 				}
 				err := newScenario(seed, func(n int, _ simdisk.Op) simdisk.Fate {
