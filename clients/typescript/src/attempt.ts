@@ -57,6 +57,9 @@ export class Attempt<Input> {
     const job = this.#job;
     try {
       const result = await work(job);
+      if (!job.ending) {
+        job.signal.throwIfAborted(); // A function that was told to stop may return with its work undone.
+      }
       if (result !== undefined && result !== null && !job.ending) {
         await job.submit("result", result);
       }

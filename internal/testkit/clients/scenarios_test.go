@@ -106,14 +106,17 @@ var scenarios = map[string]func(*fleet){
 	},
 	"two signals": func(f *fleet) {
 		f.create("t", `{"do":"hold"}`)
+		f.create("returns", `{"do":"hold","returns":true}`)
 		f.create("next", `{"do":"hold"}`)
-		worker := f.start("work", "1", "1m")
+		worker := f.start("work", "2", "1m")
+		worker.next(`"started"`)
 		worker.next(`"started"`)
 		worker.interrupt()
 		check(f.T, worker.Process.Signal(syscall.SIGTERM))
 		worker.next(`"stopped"`)
 		worker.ends()
 		f.want("t", "failed: failed")
+		f.want("returns", "failed: failed")
 		f.want("next", "created:")
 	},
 	"a killed worker": func(f *fleet) {

@@ -50,6 +50,8 @@ class Attempt:
         job = self.job
         try:
             result = function(job)
+            if job._ending is None:
+                job.sleep()  # A function that was told to stop may return with its work undone.
             if result is not None and job._ending is None:
                 job.submit("result", result)
         except Ended:

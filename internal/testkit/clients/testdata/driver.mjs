@@ -56,6 +56,9 @@ async function work(job) {
       }
     } catch (error) {
       say({ stopped: job.task.id });
+      if (job.input.returns) {
+        return;
+      }
       throw error;
     }
     job.write(job.input.then ?? "");

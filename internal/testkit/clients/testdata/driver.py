@@ -59,6 +59,8 @@ def steps(job, sleep):
                 yield sleep(0.01)
         except BaseException:
             say({"stopped": job.task["id"]})
+            if job.input.get("returns"):
+                return None
             raise
         job.write(job.input.get("then", ""))
 
