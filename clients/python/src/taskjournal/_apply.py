@@ -16,6 +16,8 @@ from .types import ErrorDetails
 
 log = logging.getLogger("taskjournal")
 
+EXIT_WITHIN = 1.0  # How long a child is given to exit at the end of its input.
+
 
 class Child:
     """One process of `jctl apply`. A request's id is the number of its line."""
@@ -109,6 +111,8 @@ class Child:
             self._process.terminate()
         with self._writing, contextlib.suppress(OSError):
             self._requests.close()
+        self._stdout.join(EXIT_WITHIN)
+        self._process.terminate()  # Its input has no end while a forked process holds the pipe.
         self._stdout.join()
         self._stderr.join()
 
