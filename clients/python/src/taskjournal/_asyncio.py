@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, NoReturn
 
 from ._calls import AsyncCalls
+from ._errors import Canceled
 from ._job import Job
 from ._journal import Journal
 from ._threads import Threaded, awaitable, in_thread
@@ -67,7 +68,12 @@ def run_in_loop(
         finally:
             job._on_cancel = lambda: None
 
-    asyncio.run_coroutine_threadsafe(run(), loop)
+    def never_started(_: object) -> None:
+        # A loop that shuts down cancels every task, and one that has not begun runs no line.
+        if not done.done():
+            done.set_exception(Canceled("its event loop is shutting down"))
+
+    asyncio.run_coroutine_threadsafe(run(), loop).add_done_callback(never_started)
     return done.result()
 
 

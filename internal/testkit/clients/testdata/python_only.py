@@ -1,11 +1,12 @@
 """The cases that only Python has. One that hangs ends the program with each thread's stack."""
 
+import asyncio
 import faulthandler
 import multiprocessing
 import time
 import unittest
 
-from taskjournal import Journal
+from taskjournal import AsyncJournal, Journal
 
 
 class Cases(unittest.TestCase):
@@ -18,6 +19,22 @@ class Cases(unittest.TestCase):
             self.addCleanup(forked.kill)
         forked.join(0.5)
         self.assertTrue(forked.is_alive())
+
+    def test_a_loop_ends_before_its_job_has_started(self):
+        async def main():
+            await journal.task_create(id="late", to="late", description="d")
+            asyncio.create_task(journal.work("late", lambda job: asyncio.sleep(60)))
+            await asyncio.sleep(0)
+            # The loop is held up while the worker claims the task and hands its job over.
+            while watcher.task_state("late")["state"] == "created":
+                time.sleep(0.01)
+            time.sleep(0.2)
+
+        with Journal() as watcher:
+            journal = AsyncJournal()
+            asyncio.run(main())
+            asyncio.run(journal.close())
+            self.assertEqual(watcher.task_state("late")["state"], "failed")
 
 
 faulthandler.dump_traceback_later(60, exit=True)
