@@ -88,8 +88,8 @@ class Attempt:
         """Ask, snooze or await. If that is refused, return why."""
         try:
             command(self._patient)
-        except Refusal as refusal:
-            return str(refusal)
+        except (Refusal, TypeError, ValueError) as error:  # The last two are for what is not JSON.
+            return str(error)
         if trace:
             self._patient.inbox_trace(claim=self._id, trace=trace)
         return None

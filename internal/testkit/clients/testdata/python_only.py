@@ -1,6 +1,7 @@
 """The cases that only Python has. One that hangs ends the program with each thread's stack."""
 
 import asyncio
+import datetime
 import faulthandler
 import multiprocessing
 import time
@@ -35,6 +36,13 @@ class Cases(unittest.TestCase):
             asyncio.run(main())
             asyncio.run(journal.close())
             self.assertEqual(watcher.task_state("late")["state"], "failed")
+
+    def test_an_ending_that_is_not_json_fails_the_attempt(self):
+        with Journal() as journal:
+            journal.task_create(id="odd", to="odd", description="d")
+            delay = datetime.timedelta(minutes=10)
+            journal.work("odd", lambda job: job.snooze(delay), lease="5s", drain=True)
+            self.assertEqual(journal.task_show("odd")["attempts"][0]["state"], "failed")
 
 
 faulthandler.dump_traceback_later(60, exit=True)
