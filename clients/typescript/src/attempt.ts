@@ -80,7 +80,7 @@ export class Attempt<Input> {
 
   async #report(failure: string | undefined): Promise<void> {
     const { task, ending } = this.#job;
-    const trace = await this.#output.close();
+    const trace = await this.#output.close(this.#patient);
     if (trace.length === 0 && task.work?.mission !== undefined) {
       trace.push({ stream: "runner", text: "it printed nothing\n" }); // It is its evidence.
     }

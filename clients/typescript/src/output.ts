@@ -1,6 +1,7 @@
 // What a job prints: shown live while it runs, and kept as its attempt's trace.
 
 import type { Calls } from "./calls.js";
+import type { CallOptions } from "./connection.js";
 import { isTransient, messageOf, warn } from "./errors.js";
 import { pause } from "./pause.js";
 import type { Claim, OutputMark, TraceLine } from "./types.js";
@@ -92,12 +93,12 @@ export class Output {
     return first < 0 && startBytes > 0 ? undefined : end.slice(Math.max(first, 0));
   }
 
-  async #send(): Promise<void> {
+  async #send(options: CallOptions): Promise<void> {
     const unsent = this.#replace ? undefined : this.#unsent();
     this.#changed = false;
     this.#replace = true; // That is the remedy for whatever goes wrong.
     const body = { claim: this.#claim, lines: unsent ?? this.#all(), after: this.#mark, replace: !unsent };
-    const receipt = await this.#journal.outputWrite({ body }, once);
+    const receipt = await this.#journal.outputWrite({ body }, options);
     this.#mark = receipt.mark;
     this.#replace = receipt.replace ?? false;
     if (receipt.erased) {
@@ -121,7 +122,7 @@ export class Output {
     for (await pause(sendEveryMs, signal); !signal.aborted; await pause(sendEveryMs, signal)) {
       try {
         if (this.#changed || this.#replace) {
-          await this.#send();
+          await this.#send(once);
         }
       } catch (error) {
         if (!isTransient(error)) {
@@ -133,11 +134,11 @@ export class Output {
   }
 
   /** Stops sending, and returns the trace. */
-  async close(): Promise<TraceLine[]> {
+  async close(patient: CallOptions): Promise<TraceLine[]> {
     this.#closed.abort();
     await this.#sender;
-    if (this.#mark.size > 0) { // What has been shown may have been erased since.
-      await this.#send().catch(() => undefined);
+    if (this.#mark.size > 0) { // What has been shown may have been erased since, so this outlasts an outage.
+      await this.#send(patient).catch(() => undefined);
     }
     return this.#all();
   }

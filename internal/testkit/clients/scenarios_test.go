@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/taskjournal/taskjournal/engine"
 )
@@ -83,6 +84,24 @@ var scenarios = map[string]func(*fleet){
 		f.awaitOutput("t", "private")
 		f.do(engine.Erase{Subject: engine.Subject{Task: "t"}, Reason: "asked"})
 		f.letGo()
+		worker.ends()
+		f.want("t", "completed: succeeded")
+		f.equal(f.trace("t", 1), "public\n")
+	},
+	"erased output stays erased through an outage": func(f *fleet) {
+		if f.server == nil {
+			f.Skip("a child is started again at once")
+		}
+		f.create("t", `{"do":"hold","print":"private\n","then":"public\n"}`)
+		worker := f.start("work", "1", "1m", "drain")
+		worker.next(`"started"`)
+		f.awaitOutput("t", "private")
+		time.Sleep(500 * time.Millisecond) // The worker gets the receipt for what is shown.
+		kill(f.server)
+		f.do(engine.Erase{Subject: engine.Subject{Task: "t"}, Reason: "asked"})
+		f.letGo()
+		time.Sleep(500 * time.Millisecond) // The job ends, and nothing outside shows it.
+		f.serve(strings.TrimPrefix(f.address, "http://"))
 		worker.ends()
 		f.want("t", "completed: succeeded")
 		f.equal(f.trace("t", 1), "public\n")

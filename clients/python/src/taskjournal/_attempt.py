@@ -66,7 +66,7 @@ class Attempt:
         return None
 
     def _report(self, failure: str | None) -> None:
-        trace = self.job._output.close()
+        trace = self.job._output.close(self._patient)
         if not trace and "mission" in self.job.task.get("work", {}):
             trace = [{"stream": "runner", "text": "it printed nothing\n"}]  # It is its evidence.
         try:

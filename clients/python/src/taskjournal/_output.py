@@ -91,13 +91,13 @@ class Output:
                 return lines[::-1]
         return None if self._start_bytes else lines[::-1]
 
-    def _send(self) -> None:
+    def _send(self, journal: Calls) -> None:
         with self._lock:
             unsent = None if self._replace else self._unsent()
             lines = self._all() if unsent is None else unsent
             self._changed = False
         self._replace = True  # That is the remedy for whatever goes wrong.
-        receipt = self._journal.output_write(body={
+        receipt = journal.output_write(body={
             "claim": self._claim, "lines": lines, "after": self._mark, "replace": unsent is None})
         self._mark, self._replace = receipt["mark"], receipt.get("replace", False)
         if receipt.get("erased"):
@@ -117,21 +117,22 @@ class Output:
         while not self._closed.wait(SEND_EVERY):
             try:
                 if self._changed or self._replace:
-                    self._send()
+                    self._send(self._journal)
             except Error as error:
                 if not is_transient(error):
                     log.warning("the output of claim %s is not shown live: %s", self._claim, error)
                     return
 
-    def close(self) -> list[TraceLine]:
+    def close(self, patient: Calls) -> list[TraceLine]:
         """Stop sending, and return the trace."""
         with self._lock:
             self._closed.set()
         if self._sender:
             self._sender.join()
-        if self._mark["size"]:  # What has been shown may have been erased since.
+        # What has been shown may have been erased since, so this outlasts an outage.
+        if self._mark["size"]:
             try:
-                self._send()
+                self._send(patient)
             except Error as error:
                 log.debug("the last output of claim %s was not shown: %s", self._claim, error)
         return self._all()
