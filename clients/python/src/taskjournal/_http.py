@@ -37,7 +37,12 @@ class HTTPTransport:
         self._token = token
         handlers: list[urllib.request.BaseHandler] = [NoRedirects()]
         if parts.scheme == "https":
-            trust = ssl.create_default_context(cafile=ca_file)
+            try:
+                trust = ssl.create_default_context(cafile=ca_file)
+            except OSError as error:
+                raise SetupError(
+                    f"{ca_file} cannot be read as certificates ({error}); "
+                    "give a PEM file as ca_file or TASKJOURNAL_CA_FILE") from error
             handlers.append(urllib.request.HTTPSHandler(context=trust))
         self._opener = urllib.request.build_opener(*handlers)
 

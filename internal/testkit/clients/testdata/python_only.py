@@ -7,7 +7,7 @@ import multiprocessing
 import time
 import unittest
 
-from taskjournal import AsyncJournal, Journal
+from taskjournal import AsyncJournal, Journal, SetupError
 
 
 class Cases(unittest.TestCase):
@@ -43,6 +43,10 @@ class Cases(unittest.TestCase):
             delay = datetime.timedelta(minutes=10)
             journal.work("odd", lambda job: job.snooze(delay), lease="5s", drain=True)
             self.assertEqual(journal.task_show("odd")["attempts"][0]["state"], "failed")
+
+    def test_a_missing_ca_file_is_named(self):
+        with self.assertRaisesRegex(SetupError, "missing.pem"):
+            Journal("https://127.0.0.1:1", token="t", ca_file="missing.pem")
 
 
 faulthandler.dump_traceback_later(60, exit=True)
