@@ -281,9 +281,9 @@ func (f *fleet) want(id, states string) engine.Task {
 	return task
 }
 
-func (f *fleet) trace(id string, attempt int) string {
+func (f *fleet) trace(id string) string {
 	f.Helper()
-	lines, err := f.engine.Trace(f.ctx, f.task(id).Attempts[attempt-1].ID)
+	lines, err := f.engine.Trace(f.ctx, f.task(id).Attempts[0].ID)
 	check(f.T, err)
 	var text strings.Builder
 	for _, line := range lines {
@@ -293,10 +293,10 @@ func (f *fleet) trace(id string, attempt int) string {
 }
 
 // awaitOutput returns a task's live output once that holds a text.
-func (f *fleet) awaitOutput(id, text string) string {
+func (f *fleet) awaitOutput(text string) string {
 	f.Helper()
 	var all strings.Builder
-	for q := (engine.OutputQuery{Claim: f.task(id).Work.Claim}); !strings.Contains(all.String(), text); {
+	for q := (engine.OutputQuery{Claim: f.task("t").Work.Claim}); !strings.Contains(all.String(), text); {
 		page, err := f.engine.WaitOutput(f.ctx, q)
 		check(f.T, err)
 		if page.Done {

@@ -26,9 +26,9 @@ var scenarios = map[string]func(*fleet){
 		f.equal(string(usage), `{"tokens":1200,"usd":0.25}`)
 		f.equal(f.artifact("echo", "result"), value)
 		f.equal(f.artifact("echo", "raw"), "\x00\xff\n")
-		f.equal(f.trace("echo", 1), "echoing\n")
+		f.equal(f.trace("echo"), "echoing\n")
 		f.want("fail", "failed: failed")
-		f.contains(f.trace("fail", 1), "Error: no good", "driver.")
+		f.contains(f.trace("fail"), "Error: no good", "driver.")
 		f.want("childless", "failed: failed")
 		f.contains(run(f.T, f.dir, "jctl", "task", "why", "childless", "--journal", f.journal), "[no_children]")
 	},
@@ -43,7 +43,7 @@ var scenarios = map[string]func(*fleet){
 			f.Error("the task has not been put off")
 		}
 		f.equal(f.want("ask", "input-required: paused").Question.Parts[0].Text, "Which?")
-		f.equal(f.trace("ask", 1), "unsure\n")
+		f.equal(f.trace("ask"), "unsure\n")
 		f.do(engine.AnswerTask{ID: "ask", Text: "That one"})
 		f.do(engine.AddMessage{ID: "ask", Text: "And hurry"})
 		f.start("work", "1", "1m", "drain").ends()
@@ -68,25 +68,25 @@ var scenarios = map[string]func(*fleet){
 		f.create("t", `{"do":"hold","print":"key `+credential+`\nhalf a line "}`)
 		worker := f.start("work", "1", "1m", "drain")
 		worker.next(`"started"`)
-		if live := f.awaitOutput("t", "half a"); strings.Contains(live, credential) {
+		if live := f.awaitOutput("half a"); strings.Contains(live, credential) {
 			f.Errorf("the output is not masked: %s", live)
 		}
 		f.do(engine.CancelTasks{Selection: engine.Selection{IDs: []string{"t"}}})
 		worker.next(`"stopped"`)
 		worker.ends()
 		f.want("t", "canceled: canceled")
-		f.contains(f.trace("t", 1), "half a line ")
+		f.contains(f.trace("t"), "half a line ")
 	},
 	"erased output stays erased": func(f *fleet) {
 		f.create("t", `{"do":"hold","print":"private\n","then":"public\n"}`)
 		worker := f.start("work", "1", "1m", "drain")
 		worker.next(`"started"`)
-		f.awaitOutput("t", "private")
+		f.awaitOutput("private")
 		f.do(engine.Erase{Subject: engine.Subject{Task: "t"}, Reason: "asked"})
 		f.letGo()
 		worker.ends()
 		f.want("t", "completed: succeeded")
-		f.equal(f.trace("t", 1), "public\n")
+		f.equal(f.trace("t"), "public\n")
 	},
 	"erased output stays erased through an outage": func(f *fleet) {
 		if f.server == nil {
@@ -95,7 +95,7 @@ var scenarios = map[string]func(*fleet){
 		f.create("t", `{"do":"hold","print":"private\n","then":"public\n"}`)
 		worker := f.start("work", "1", "1m", "drain")
 		worker.next(`"started"`)
-		f.awaitOutput("t", "private")
+		f.awaitOutput("private")
 		time.Sleep(500 * time.Millisecond) // The worker gets the receipt for what is shown.
 		kill(f.server)
 		f.do(engine.Erase{Subject: engine.Subject{Task: "t"}, Reason: "asked"})
@@ -104,16 +104,16 @@ var scenarios = map[string]func(*fleet){
 		f.serve(strings.TrimPrefix(f.address, "http://"))
 		worker.ends()
 		f.want("t", "completed: succeeded")
-		f.equal(f.trace("t", 1), "public\n")
+		f.equal(f.trace("t"), "public\n")
 	},
 	"a flood of output": func(f *fleet) {
 		f.create("t", `{"do":"flood","then":"the end\n"}`)
 		worker := f.start("work", "1", "1m", "drain")
 		worker.next(`"started"`)
-		f.awaitOutput("t", "line 59999\n")
+		f.awaitOutput("line 59999\n")
 		f.letGo()
 		worker.ends()
-		f.contains(f.trace("t", 1), "line 0\nline 1\n", " lines are left out here\n", "line 59999\nthe end\n")
+		f.contains(f.trace("t"), "line 0\nline 1\n", " lines are left out here\n", "line 59999\nthe end\n")
 	},
 	"refused output": func(f *fleet) {
 		f.create("t", `{"do":"hold","print":"ticket-12345\n"}`)
@@ -142,18 +142,18 @@ var scenarios = map[string]func(*fleet){
 		f.do(engine.CreateTask{ID: "t", To: "bot", Description: "d", Attempts: 2, Backoff: new(engine.Duration(1e6)), Input: []byte(`{"do":"hold","print":"so far\n"}`)})
 		worker := f.start("work", "1", "2s")
 		worker.next(`"started"`)
-		f.awaitOutput("t", "so far")
+		f.awaitOutput("so far")
 		kill(worker.Cmd)
 		f.letGo()
 		f.start("work", "1", "1m", "drain").ends()
 		f.want("t", "completed: expired succeeded")
-		f.contains(f.trace("t", 1), "so far\n")
+		f.contains(f.trace("t"), "so far\n")
 	},
 	"a killed child or a restarted server": func(f *fleet) {
 		f.create("t", `{"do":"hold","print":"before\n","then":"after\n"}`)
 		worker := f.start("work", "2", "1m")
 		worker.next(`"started"`)
-		f.awaitOutput("t", "before")
+		f.awaitOutput("before")
 		f.restart(worker)
 		f.create("later", `{"do":"echo","value":1}`)
 		worker.next(`"started":"later"`)
@@ -163,7 +163,7 @@ var scenarios = map[string]func(*fleet){
 		worker.ends()
 		f.want("t", "completed: succeeded")
 		f.want("later", "completed: succeeded")
-		f.equal(f.trace("t", 1), "before\nafter\n")
+		f.equal(f.trace("t"), "before\nafter\n")
 	},
 	"lost answers": func(f *fleet) {
 		wereLost := f.loseAnswers("first", "spawn", "usd", "raw", "result", "succeeded", "other")
