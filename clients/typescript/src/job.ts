@@ -35,7 +35,12 @@ export class Job<Input = unknown> {
     this.signal = signal;
     this.#journal = journal;
     this.#output = output;
-    this.#options = { signal, retryForMs: Infinity }; // Its calls outlast an outage for as long as its lease does.
+    // Its calls outlast an outage for as long as its lease does. After that each is tried once, so that it can report its last usage.
+    this.#options = {
+      get retryForMs() {
+        return signal.aborted ? 0 : Infinity;
+      },
+    };
     setMaxListeners(0, signal);
   }
 

@@ -151,7 +151,11 @@ func parameterValues(v jsontext.Value, depth int) (values []string, err error) {
 		err = json.Unmarshal(v, &text)
 		return []string{text}, err
 	case kind != '[' && kind != '{':
-		return []string{string(v)}, nil
+		text := string(v)
+		if whole, fraction, _ := strings.Cut(text, "."); strings.Trim(fraction, "0") == "" { // Some languages write 2 as 2.0.
+			text = whole
+		}
+		return []string{text}, nil
 	case depth > 1 || depth == 1 && kind == '{':
 		return nil, errors.New("give a value, an array of values, or an object of those")
 	}

@@ -44,9 +44,9 @@ func connect(t *testing.T, opts mcp.Options) *agent {
 	requests, toServer := io.Pipe()
 	replies, toClient := io.Pipe()
 	opts.Warn = func(err error) { t.Error(err) }
-	served := make(chan error, 1)
+	served := make(chan struct{})
 	go func() {
-		served <- mcp.Serve(context.Background(), e, opts, requests, toClient)
+		_ = mcp.Serve(context.Background(), e, opts, requests, toClient) // A call that fails is reported by the client.
 		close(served)
 	}()
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(t.Context(), &sdk.IOTransport{Reader: replies, Writer: toServer}, nil)
@@ -138,6 +138,7 @@ func TestArgumentsAreTakenAsTheyWereMeant(t *testing.T) {
 	a.call("task_list", `{"state":"","pending":"true","after":null,"limit":"5"}`, `"id":"t"`)
 	a.call("task_message", `{"id":"t","text":"","parts":[{"data":"[1,2]","uri":null}]}`, `"message_count":1`)
 	a.call("task_show", `{"id":"t"}`, `"data":\[1,2\]`)
+	a.call("task_wait", `{"id":"t","wait":30}`, `"error".*the argument ."wait." is not valid`)
 	a.call("task_create", `{"to":"bot","description":""}`, `"error".*description is empty`)
 	a.call("task_create", `{"to":"bot","description":"d","priority":"high"}`, `"error".*priority`)
 	for content, stored := range map[string]string{

@@ -77,7 +77,7 @@ func addQuery[Q, R any](s server, name, description string, ask func(context.Con
 			err = json.Unmarshal(all.Rest, &q, json.RejectUnknownMembers(true))
 		}
 		if err != nil {
-			return nil, engine.Errorf(engine.InvalidRequest, "the arguments do not fit the tool's schema: %v", err)
+			return nil, misfit(err)
 		}
 		// The rest of a reply is read from the journal again, so nothing is kept here that an erasure would miss.
 		text, err := encode(ask(ctx, q))
@@ -90,6 +90,18 @@ func addQuery[Q, R any](s server, name, description string, ask func(context.Con
 		text, _ = shorten(text, s.MaxReply, moreAdvice(name))
 		return text, nil
 	})
+}
+
+// misfit names the argument that could not be decoded, in the place of the decoder's words about Go types.
+func misfit(err error) error {
+	wrong, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !ok || wrong.JSONPointer == "":
+		return engine.Errorf(engine.InvalidRequest, "the arguments must be one JSON object in UTF-8, with no field twice")
+	case errors.Is(err, json.ErrUnknownName):
+		return engine.Errorf(engine.InvalidRequest, "the argument %.40q is unknown; give only those in the tool's schema", wrong.JSONPointer.LastToken())
+	}
+	return engine.Errorf(engine.InvalidRequest, "the argument %.40q is not valid; give it as the tool's schema says", wrong.JSONPointer.LastToken())
 }
 
 func moreAdvice(tool string) string {

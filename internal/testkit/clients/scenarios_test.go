@@ -74,7 +74,8 @@ var scenarios = map[string]func(*fleet){
 		f.do(engine.CancelTasks{Selection: engine.Selection{IDs: []string{"t"}}})
 		worker.next(`"stopped"`)
 		worker.ends()
-		f.want("t", "canceled: canceled")
+		usage, _ := f.want("t", "canceled: canceled").Usage.MarshalJSON()
+		f.equal(string(usage), `{"stops":1}`)
 		f.contains(f.trace("t"), "half a line ")
 	},
 	"erased output stays erased": func(f *fleet) {

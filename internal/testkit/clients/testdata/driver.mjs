@@ -55,6 +55,7 @@ async function work(job) {
         await setTimeout(10, undefined, { signal: job.signal });
       }
     } catch (error) {
+      await job.addUsage({ stops: 1 });
       say({ stopped: job.task.id });
       if (job.input.returns) {
         return;

@@ -58,6 +58,7 @@ def steps(job, sleep):
             while not os.path.exists("go"):
                 yield sleep(0.01)
         except BaseException:
+            yield job.add_usage({"stops": 1})
             say({"stopped": job.task["id"]})
             if job.input.get("returns"):
                 return None
@@ -82,7 +83,7 @@ async def work_async(job):
             try:
                 result = await call
             except asyncio.CancelledError as error:
-                calls.throw(error)
+                result = await calls.throw(error)
     except StopIteration as end:
         return end.value
 
