@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"io/fs"
@@ -153,7 +154,9 @@ func repairJob(apply bool) job {
 
 var blamesTheFiles = regexp.MustCompile(`damaged|corrupt|inconsistent|differs|no journal|missing`)
 
-// sweep runs a job once for each of its reads with that read failing, and again with
+var thorough = flag.Bool("thorough", false, "fail each read of a job, and not one in four")
+
+// sweep runs a job once for each of a sample of its reads with that read failing, and again with
 // all later ones failing too. The job must either say what it says with no failure,
 // or report the failure as such. after then looks at the disk.
 func sweep(t *testing.T, disk *simdisk.Disk, run job, after func(fsys vfs.FS) error) {
@@ -162,6 +165,9 @@ func sweep(t *testing.T, disk *simdisk.Disk, run job, after func(fsys vfs.FS) er
 	want, wantErr := run(t.Context(), optionsOn(counter))
 	noticed := 0
 	for n := 1; n <= counter.count; n++ {
+		if !*thorough && n%4 != 1 {
+			continue
+		}
 		for _, last := range []int{n, n + 1<<20} {
 			reads := &failingReads{FS: disk.Clone(0).Start(), first: n, last: last}
 			opts, warnings := optionsOn(reads), ""

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -273,11 +274,15 @@ func TestThePipelineExample(t *testing.T) {
 	}
 }
 
+var thorough = flag.Bool("thorough", false, "drain 2,000 tasks under kills and pauses, and not 500")
+
 // The program notes its own spawning in one file, so the order there is what really happened.
 func TestEightRunnersDrainDependentTasksWhileKilledAndPaused(t *testing.T) {
-	count := 2000
+	count := 500
 	if testing.Short() {
 		count = 200
+	} else if *thorough {
+		count = 2000
 	}
 	random, needs := rand.New(rand.NewPCG(1, 1)), map[string][]string{}
 	var commands []engine.Command
