@@ -34,21 +34,30 @@ func TestEightRunnersDrainAQueueThroughAFailover(t *testing.T) {
 	_, err = e.Do(t.Context(), engine.Request{Command: all})
 	check(t, err)
 
+	// The first eight tasks wait until each runner has one, and the last until the failover, which thus comes in mid-work.
+	const program = `case $TASKJOURNAL_TASK in t[0-7]) gate=all-open ;; t239) gate=failed-over ;; *) gate=. ;; esac
+until [ -e "$0/$gate" ]; do sleep 0.05; done
+echo "$TASKJOURNAL_TASK" | tee -a "$0/spawned"`
 	var runners [8]*exec.Cmd
 	var outputs, complaints [8]strings.Builder
 	for i := range runners {
-		runners[i] = exec.CommandContext(t.Context(), "journalctl", "run", "--journal", fmt.Sprint(url, "&application_name=runner-", i), "--agent", "b", "--drain", "--json", "--",
-			"sh", "-c", `echo "$TASKJOURNAL_TASK" | tee -a "$0"`, filepath.Join(work, "spawned"))
+		runners[i] = exec.CommandContext(t.Context(), "journalctl", "run", "--journal", url, "--agent", "b", "--drain", "--json", "--",
+			"sh", "-c", program, work)
 		runners[i].Env, runners[i].Stdout, runners[i].Stderr = append(os.Environ(), "TASKJOURNAL_CACHE="+t.TempDir()), &outputs[i], &complaints[i]
 		check(t, runners[i].Start())
 	}
-	// Each runner has opened the journal, and a part of the work is done.
-	check(t, primary.Await(t.Context(), `SELECT count(DISTINCT application_name) >= 8 FROM pg_stat_activity WHERE application_name LIKE 'runner-%' AND query LIKE '%pg_notify%'`))
+	for seq := uint64(0); getTask(t, e, "t7").State != "working"; {
+		head, err := e.Log().Wait(t.Context(), seq)
+		check(t, err)
+		seq = head.Seq
+	}
+	check(t, os.WriteFile(filepath.Join(work, "all-open"), nil, 0o600))
 	_, err = e.Log().Wait(t.Context(), 2*tasks)
 	check(t, err)
 	primary.Kill()
 	before, err := standby.Ask(`SELECT pg_promote(); SELECT seq FROM taskjournal.journals`)
 	check(t, err)
+	check(t, os.WriteFile(filepath.Join(work, "failed-over"), nil, 0o600))
 
 	acknowledged := 0
 	for i, r := range runners {

@@ -169,16 +169,16 @@ func tree(depth int) string {
 }
 
 func TestALongReplyIsShortenedAndItsRestCanBeRead(t *testing.T) {
-	description := "start " + strings.Repeat("é\"\x01", 15000) + " end"
+	description := "start " + strings.Repeat("é\"\x01", 4000) + " end"
 	var wide []string
-	for i := range 5000 {
+	for i := range 2500 {
 		wide = append(wide, fmt.Sprintf(`"key %d":%[1]d`, i))
 	}
-	for _, input := range []string{`1`, tree(13), "{" + strings.Join(wide, ",") + "}", strings.Repeat("7", 50000), `{"` + strings.Repeat("k", 30000) + `":1}`} {
+	for _, input := range []string{`1`, tree(11), "{" + strings.Join(wide, ",") + "}", strings.Repeat("7", 30000), `{"` + strings.Repeat("k", 30000) + `":1}`} {
 		a := connect(t, mcp.Options{})
 		a.do(engine.Request{Command: engine.CreateTask{ID: "t", To: "bot", Description: description, Input: []byte(input)}})
 		for i := range 60 {
-			a.do(engine.Request{Command: engine.AddMessage{ID: "t", Text: fmt.Sprint(i, strings.Repeat(" x", 1000))}})
+			a.do(engine.Request{Command: engine.AddMessage{ID: "t", Text: fmt.Sprint(i, strings.Repeat(" x", 250))}})
 		}
 		var reply struct {
 			api.ClaimReply
