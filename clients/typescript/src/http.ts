@@ -7,6 +7,17 @@ import type { ErrorDetails } from "./types.js";
 
 const commands: Route = { method: "POST", path: "/v1/commands", takes: "application/json", gives: "application/json" };
 
+const maxRequestMiB = 16;
+
+function requestJSON(body: unknown): string {
+  const text = stringify(body);
+  // The server hangs up on a larger one while it is sent, which would pass for a lost answer.
+  if (Buffer.byteLength(text) > maxRequestMiB << 20) {
+    throw new Refusal({ code: "too_large", message: `the request is over the limit of ${maxRequestMiB} MiB; split it` });
+  }
+  return text;
+}
+
 type Parameter = string | number | boolean | string[] | { [key: string]: string | string[] };
 
 /** Spells a value as a URL's parameter: several for an array, and KEY=VALUE for an object. */
@@ -43,7 +54,7 @@ export class HTTPTransport implements Transport {
     const init: RequestInit = { method: route.method, redirect: "manual", signal, headers: { authorization: `Bearer ${this.#token}` } };
     if (route.takes) {
       init.headers = { ...init.headers as Record<string, string>, "content-type": route.takes };
-      init.body = route.takes === bytesType ? body as Uint8Array : stringify(body);
+      init.body = route.takes === bytesType ? body as Uint8Array : requestJSON(body);
     }
     const { status, content } = await this.#exchange(this.#address(route, parameters as Record<string, Parameter>), init);
     let refusal: Refusal;

@@ -197,7 +197,7 @@ var scenarios = map[string]func(*fleet){
 		p.next(`"state":"canceled".*"description":"One"`)
 		p.call("task.cancel", `{"ids":["a/b ?"]}`, `"selected"`)
 		head := p.call("log.head", `{}`, `"seq":(\d+)`)
-		p.call("follow", `{"after":1,"count":2}`, `"seq":2.*18446744073709551617.*"seq":3`)
+		p.call("follow", `{"after":1,"count":3}`, `"seq":2.*"seq":3.*18446744073709551617`)
 		p.send("follow", `{"after":`+head+`,"count":1}`)
 		f.do(engine.Append{Stream: "news", Type: "told"})
 		p.next(`"type":"told"`)

@@ -17,6 +17,7 @@ COMMANDS = Route("POST", "/v1/commands", "application/json", "application/json")
 # How long a server may be silent. A request that waits gets the longest wait on top.
 TIMEOUT = 120.0
 LONGEST_WAIT = 300.0
+MAX_REQUEST_MIB = 16
 
 
 class NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -87,7 +88,7 @@ class HTTPTransport:
         prepared = urllib.request.Request(url, method=route.method)
         prepared.add_header("Authorization", "Bearer " + self._token)
         if route.takes:
-            prepared.data = body if route.takes == BYTES else dumps(body)
+            prepared.data = body if route.takes == BYTES else request_json(body)
             prepared.add_header("Content-Type", route.takes)
         return prepared
 
@@ -113,6 +114,15 @@ class HTTPTransport:
 
     def close(self) -> None:
         """Do nothing, since each request has a connection of its own."""
+
+
+def request_json(body: object) -> bytes:
+    text = dumps(body)
+    # The server hangs up on a larger one while it is sent, which would pass for a lost answer.
+    if len(text) > MAX_REQUEST_MIB << 20:
+        message = f"the request is over the limit of {MAX_REQUEST_MIB} MiB; split it"
+        raise Refusal({"code": "too_large", "message": message})
+    return text
 
 
 def parameter_values(value: object) -> list[str]:
