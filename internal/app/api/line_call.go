@@ -91,9 +91,9 @@ func RouteActions() (names []string) {
 }
 
 func withRequestID(err error, id string) error {
-	failure := *engine.AsError(err)
+	failure := engine.AsError(err)
 	failure.RequestID = id
-	return &failure
+	return failure
 }
 
 func parseWaitingClaim(text []byte) (*LineCall, error) {

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -211,9 +208,7 @@ func (r *applier) answerCall(ctx context.Context, line api.RequestLine) error {
 	answer, result := line.AnswerCall(ctx, r.journal, r.warn)
 	claimed := result.Err == nil && result.Reply.Spawn != nil && *result.Reply.Spawn
 	if claimed {
-		brokenPipe := make(chan os.Signal, 1) // While it is asked for, the signal does not end the process.
-		signal.Notify(brokenPipe, syscall.SIGPIPE)
-		defer signal.Stop(brokenPipe)
+		defer surviveBrokenPipe()()
 	}
 	err := r.print(answer, result)
 	if err == nil {

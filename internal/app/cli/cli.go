@@ -273,6 +273,14 @@ func (a *app) examples(lines string) string {
 	return b.String()
 }
 
+// surviveBrokenPipe makes a write to a closed standard output give an error, until restore is called.
+// Otherwise SIGPIPE ends the process.
+func surviveBrokenPipe() (restore func()) {
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGPIPE)
+	return func() { signal.Stop(caught) }
+}
+
 // interruptible ends ctx at Ctrl-C or SIGTERM, so that a long command can close
 // the journal. A second signal ends the process.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -45,9 +43,7 @@ func (r *logReader) consume(ctx context.Context) (err error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	// If SIGPIPE ended this reader, the next would have to wait for its lease.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
+	defer surviveBrokenPipe()()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	opts := consumer.Options{Name: r.consumer, From: orZero(r.from), Drain: !r.follow, Lease: time.Duration(r.lease), Flush: r.out.Flush, Warn: r.warn}

@@ -47,14 +47,9 @@ A failed gate fails the mission, unless that was opened with --on-gate-fail revi
 			gate.Verdict = args[0]
 		}
 		req := engine.Request{Command: gate, Key: f.key}
-		if program == nil {
-			return a.doMission(ctx, func(e api.Journal) (engine.Reply, error) { return e.Do(ctx, req) })
-		}
-		command, err := a.program(ctx, program, echo)
-		if err != nil {
-			return err
-		}
-		return a.runCheck(ctx, runner.Gate{Command: command, Timeout: time.Duration(timeout)}, req)
+		return a.doOrRun(ctx, req, program, echo, func(command runner.Command) error {
+			return a.runCheck(ctx, runner.Gate{Command: command, Timeout: time.Duration(timeout)}, req)
+		})
 	})
 	c.Flags().Var(digestFlag{&gate.Candidate}, "candidate", "refuse unless this is the mission's candidate")
 	c.Flags().Var(spanFlag{&timeout}, "timeout", "stop the check after this long, which fails the gate (default: never)")
@@ -72,6 +67,18 @@ func (a *app) runCheck(ctx context.Context, g runner.Gate, req engine.Request) e
 	}
 	a.noteFailure(ctx, "check", &reply)
 	return exitRefused
+}
+
+// doOrRun gives a mission's command as it is, or if a program was named, leaves it to run.
+func (a *app) doOrRun(ctx context.Context, req engine.Request, program []string, echo bool, run func(runner.Command) error) error {
+	if len(program) == 0 {
+		return a.doMission(ctx, func(e api.Journal) (engine.Reply, error) { return e.Do(ctx, req) })
+	}
+	command, err := a.program(ctx, program, echo)
+	if err != nil {
+		return err
+	}
+	return run(command)
 }
 
 // runOnMission is doMission for a step that runs a program. Ctrl-C or a hangup ends run's context.

@@ -42,14 +42,10 @@ mission land m1 --intent DIGEST --ref 4f2a9c1`,
 			return usage("give one mission's id, and for a merge, -- and then the command to run")
 		case len(program) == 0 && (timeout > 0 || echo):
 			return usage("--timeout and --echo are for a merge; give one after --")
-		case len(program) == 0:
-			return a.doMission(ctx, func(e api.Journal) (engine.Reply, error) { return e.Do(ctx, req) })
 		}
-		command, err := a.program(ctx, program, echo)
-		if err != nil {
-			return err
-		}
-		return a.runMerge(ctx, runner.Merge{Command: command, Timeout: time.Duration(timeout)}, req)
+		return a.doOrRun(ctx, req, program, echo, func(command runner.Command) error {
+			return a.runMerge(ctx, runner.Merge{Command: command, Timeout: time.Duration(timeout)}, req)
+		})
 	})
 	c.Flags().Var(digestFlag{&land.Intent}, "intent", "what mission intent has printed (required)")
 	c.Flags().StringVar(&land.Ref, "ref", "", refHelp)
