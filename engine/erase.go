@@ -120,6 +120,9 @@ func (s *eraseStep) run(b *builder, reply *Reply) error {
 	if err := s.warnOfSchedules(b.tx, reply); err != nil {
 		return err
 	}
+	if err := s.warnOfOutput(b.tx, reply); err != nil {
+		return err
+	}
 	reply.Erased = &Erased{}
 	for _, digest := range slices.SortedFunc(maps.Keys(s.plan.blobs), func(a, b journal.Hash) int { return slices.Compare(a[:], b[:]) }) {
 		switch shared, err := s.plan.shared(b.tx, digest); {
@@ -154,6 +157,24 @@ func (s *eraseStep) warnOfSchedules(tx *projection.Tx, reply *Reply) error {
 		}
 		return len(reply.Warnings) < maxWarnings
 	})
+}
+
+// warnOfOutput names each task that loses text by seq, and has had an attempt, which may have printed that text.
+func (s *eraseStep) warnOfOutput(tx *projection.Tx, reply *Reply) error {
+	for _, stream := range s.plan.partial {
+		if len(reply.Warnings) >= maxWarnings {
+			break
+		}
+		t, err := tx.Task(stream)
+		if err != nil {
+			return err
+		}
+		if t.Terms().Attempts > 0 {
+			reply.Warnings = append(reply.Warnings, fmt.Sprintf(
+				"task %q has been run, and its traces and artifacts may hold the same text; erasing the task removes those too", t.ID))
+		}
+	}
+	return nil
 }
 
 func (e *Erased) count(data projection.Erasure) {

@@ -121,6 +121,20 @@ func TestASharedBlobGoesWithTheLastRecordThatNamesIt(t *testing.T) {
 	}
 }
 
+func TestErasingBySeqWarnsOfEachTaskThatHasBeenRun(t *testing.T) {
+	f := start(t, engine.Options{})
+	ran, waits := f.do(create("ran")).Seq, f.do(create("waits")).Seq
+	f.claim()
+	bySeq := engine.Erase{Seqs: []uint64{ran, waits}, Reason: "asked", DryRun: true}
+	if got := f.do(bySeq).Warnings; len(got) != 1 || !strings.Contains(got[0], `task "ran"`) {
+		t.Errorf("it warns %q", got)
+	}
+	whole := f.do(eraseTask("ran")).Warnings
+	if got := append(whole, f.do(bySeq).Warnings...); len(got) != 0 {
+		t.Errorf("with the whole task erased, it warns %q", got)
+	}
+}
+
 func TestTwoErasuresAtOnceLeaveNoBlobThatOnlyTheyShared(t *testing.T) {
 	f := start(t, engine.Options{})
 	for round := range 8 {
