@@ -96,6 +96,15 @@ func TestARowIsMetOnlyIfAllItsTargetsAre(t *testing.T) {
 	}
 }
 
+func TestARowWithNoTargetIsNeitherMetNorMissed(t *testing.T) {
+	b := bench{scale: tiny}
+	b.addRow(compare("size", "MB", samples{ours: {2}, "sqlite": {1}}, "sqlite", lower, 0))
+	var table strings.Builder
+	if err := b.printTable(&table); err != nil || strings.Contains(table.String(), "<=") {
+		t.Errorf("got %s, %v", &table, err)
+	}
+}
+
 func TestTmpfsGetsAWarning(t *testing.T) {
 	if _, err := os.Stat("/dev/shm"); errors.Is(err, os.ErrNotExist) {
 		t.Skip("there is no /dev/shm")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -136,7 +137,13 @@ func (b *bench) measureSize(all histories) error {
 		}
 		sizes.add(h.store, float64(bytes)/1e6)
 	}
-	b.addRow(compare("size", "MB", sizes, sizes.best(lower, ""), lower, 0), compare("against Pebble's defaults", "MB", sizes, "pebble", lower, 0))
+	// This part varies from run to run. The snapshot before the newest is kept too, and shares no layer with it after a full merge.
+	snapshots, err := diskBytes(filepath.Join(all[b.main()][0].dir, "snapshots"))
+	if err != nil {
+		return err
+	}
+	b.addRow(compare("size", "MB", sizes, sizes.best(lower, ""), lower, 0), compare("against Pebble's defaults", "MB", sizes, "pebble", lower, 0),
+		compare("of which snapshots", "MB", samples{ours: {float64(snapshots) / 1e6}}, "", lower, 0))
 	all[b.main()] = all[b.main()][:len(readers)]
 	return nil
 }

@@ -151,7 +151,10 @@ func (b *bench) printTable(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "NAME\tUNIT\tOURS\tAGAINST\tRATIO\tTARGET\t\tOTHERS")
 	for _, r := range b.rows {
-		r.Met = new(!slices.Contains(r.Missed, r.Name)) // Each line answers for itself.
+		r.Met = nil
+		if r.Target != 0 {
+			r.Met = new(!slices.Contains(r.Missed, r.Name)) // Each line answers for itself.
+		}
 		fmt.Fprintln(w, r.cells(""))
 		for _, f := range r.Also {
 			fmt.Fprintln(w, f.cells("  "))
