@@ -77,6 +77,11 @@ type resumer interface {
 	resume(b *builder) error
 }
 
+// repeater is a step that decides for itself what a repeat of its key does. Run calls repeat in the place of everything else.
+type repeater interface {
+	repeat(b *builder) error
+}
+
 // Run adds a request's records to the group, all or none, unless its step is a batcher.
 func (b *builder) Run(p *pending) (err error) {
 	p.earlier, p.stream, p.upgradedTo = 0, "", 0
@@ -99,8 +104,8 @@ func (b *builder) Run(p *pending) (err error) {
 		if err != nil {
 			return err
 		}
-		if _, imports := p.step.(*importStep); imports && p.earlier != 0 {
-			return b.repeatImport(p)
+		if s, ok := p.step.(repeater); ok && p.earlier != 0 {
+			return s.repeat(b)
 		}
 		if p.earlier != 0 {
 			return b.noteEarlierUpgrade(p)

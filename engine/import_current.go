@@ -74,19 +74,20 @@ func (in *importing) createCurrent() error {
 	return in.noteHold(hold)
 }
 
-// repeatImport runs in the place of an event whose key is taken. A source record that is the same as
+// repeat runs in the place of an event whose key is taken. A source record that is the same as
 // before can still mean something new: other records may now hold it back, or Upgrade may be set.
-func (b *builder) repeatImport(p *pending) error {
+func (s *importStep) repeat(b *builder) error {
+	p := b.pending
 	p.reply = Reply{}
-	if s, _ := p.step.(*importStep); s.Kind != ImportCurrent {
+	if s.Kind != ImportCurrent {
 		return nil
 	}
-	if err := b.admit(p); err != nil { // It may prepare the step anew.
+	if err := b.admit(p); err != nil {
 		return err
 	}
-	s, _ := p.step.(*importStep)
+	s, _ = p.step.(*importStep) // admit may have prepared the step anew.
 	return b.add(func() error {
-		in := (&importing{ImportEvent: &s.ImportEvent, b: b}).withoutText(s.Task)
+		in := (&importing{ImportEvent: &s.ImportEvent, b: b}).repeatedFor(s.Task)
 		t, err := b.tx.Task(in.stream)
 		if errors.Is(err, projection.ErrNoTask) { // The key was another event's.
 			return nil
@@ -135,14 +136,14 @@ func (in *importing) reconcile(imported *projection.Task) error {
 			return err
 		}
 	}
-	retry := in.withoutText(t.ID)
+	retry := in.repeatedFor(t.ID)
 	err = retry.reconcileTask(t)
 	in.did = retry.did
 	return err
 }
 
-// withoutText returns a run of the same event for a task, which stores none of the source's text.
-func (in *importing) withoutText(id string) *importing {
+// repeatedFor returns a run of the same event for a task, which stores none of the source's text.
+func (in *importing) repeatedFor(id string) *importing {
 	ev := *in.ImportEvent
 	ev.Text, ev.Line, ev.Source = "", 0, nil
 	return &importing{ImportEvent: &ev, b: in.b, stream: projection.TaskStreams + id, did: in.did, repeated: true}

@@ -36,10 +36,8 @@ func parseTime(given string) (t time.Time, zoned bool, err error) {
 			}
 		}
 	}
-	// The file may be from another host, so this one's zone says nothing of an abbreviation.
-	if t, err := timetext.Parse(given, time.UTC); err == nil && inRange(t) {
-		_, unzoned := timetext.ParseZoned(given)
-		return t.UTC(), unzoned == nil, nil
+	if t, zoned, err := timetext.ParseRemote(given); err == nil && inRange(t) {
+		return t.UTC(), zoned, nil
 	}
 	return time.Time{}, false, errTime
 }

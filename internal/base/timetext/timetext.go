@@ -28,9 +28,13 @@ func Parse(text string, local *time.Location) (time.Time, error) {
 	return t, err
 }
 
-// ParseZoned reads a time that may have come from another host, and so must name its zone beyond doubt.
+// ParseRemote reads a time that may have come from another host, so that this one's zone says nothing
+// of an abbreviation. zoned is false if the text names no zone, and UTC was assumed.
+func ParseRemote(text string) (t time.Time, zoned bool, err error) { return parse(text, time.UTC) }
+
+// ParseZoned is ParseRemote for a time that must name its zone.
 func ParseZoned(text string) (time.Time, error) {
-	t, zoned, err := parse(text, time.UTC)
+	t, zoned, err := ParseRemote(text)
 	switch {
 	case err != nil || zoned:
 		return t, err
