@@ -3,8 +3,8 @@
 #
 #	scripts/release.sh [OS/ARCH...]
 #
-# It needs Go, git, GNU tar, gzip, zip and sha256sum. The same commit, tags and
-# tools give the same bytes.
+# It needs Go, git, GNU tar, gzip and sha256sum, and zip for Windows. The same
+# commit, tags and tools give the same bytes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,7 +21,9 @@ for target in "${targets[@]}"; do
 done
 tar=$(command -v gtar || echo tar)
 [[ $("$tar" --version) == *GNU* ]] || fail "GNU tar is missing"
-for program in go git gzip zip sha256sum; do
+programs=(go git gzip sha256sum)
+[[ ${targets[*]} != *windows/* ]] || programs+=(zip)
+for program in "${programs[@]}"; do
 	command -v "$program" >/dev/null || fail "$program is missing"
 done
 commit=$(git rev-parse HEAD)
