@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -130,7 +131,7 @@ func TestErasingBySeqWarnsOfEachTaskThatHasBeenRun(t *testing.T) {
 		t.Errorf("it warns %q", got)
 	}
 	whole := f.do(eraseTask("ran")).Warnings
-	if got := append(whole, f.do(bySeq).Warnings...); len(got) != 0 {
+	if got := slices.Concat(whole, f.do(bySeq).Warnings); len(got) != 0 {
 		t.Errorf("with the whole task erased, it warns %q", got)
 	}
 }
@@ -255,4 +256,18 @@ func TestReadingABodyThatIsGoneWithNoErasureIsCorruption(t *testing.T) {
 	wantCode(t, err, engine.Corrupt)
 	f.do(eraseTask("t")) // As after a repair that has cut the erasure.
 	f.sound()
+}
+
+func TestARetryKeepsTheTextThatAnErasureHasLeft(t *testing.T) {
+	f := start(t, engine.Options{})
+	for _, id := range []string{"one", "many"} {
+		f.do(with(create(id), func(c *engine.CreateTask) { c.Description = secret }), eraseTask(id))
+		f.do(engine.UpdateTask{ID: id, Description: "Deploy", Metadata: map[string]string{"repo": "site"}}, move(id, "canceled"))
+	}
+	f.do(engine.RetryTask{ID: "one", NewID: "again"})
+	for _, id := range []string{"again", f.do(engine.RetryTasks{Selection: ids("many")}).Selected.Tasks[0].RetriedAs} {
+		if task := f.task(engine.TaskQuery{ID: id}); task.Description != "Deploy" || task.Metadata["repo"] != "site" {
+			t.Errorf("the retry has %q and %v", task.Description, task.Metadata)
+		}
+	}
 }

@@ -42,11 +42,25 @@ type stagedText struct {
 	seqs    []uint64 // of the records that it came from
 }
 
+// stageText takes the text of a task whose description has been read.
 func (e *Engine) stageText(ctx context.Context, t *Task) (text stagedText, err error) {
-	text.textSeq = t.TextSeq
-	text.body, err = json.Marshal(&taskBody{cmp.Or(t.Description, "a retry of "+t.ID), t.Metadata}, deterministic)
+	text.textSeq, text.seqs = t.TextSeq, []uint64{t.FirstSeq}
+	if t.TextSeq != 0 {
+		// Records that have been erased already give none of the text. The others are found
+		// before the text is read again, so that they cover all of it.
+		text.seqs, t = nil, &Task{Task: t.Task}
+		err = e.walkText(ctx, &t.Task, func(r *journal.Record, _ *projection.TaskUpdated) error {
+			if !r.Erased {
+				text.seqs = append(text.seqs, r.Seq)
+			}
+			return nil
+		})
+		if err == nil {
+			err = e.readDescription(ctx, t)
+		}
+	}
 	if err == nil {
-		text.seqs, err = e.textSeqs(ctx, &t.Task)
+		text.body, err = json.Marshal(&taskBody{cmp.Or(t.Description, "a retry of "+t.ID), t.Metadata}, deterministic)
 	}
 	return text, err
 }
