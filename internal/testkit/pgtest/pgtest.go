@@ -10,8 +10,10 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -22,8 +24,8 @@ import (
 // Password is that of every server's one role. No output may hold it.
 const Password = "hunter2-Zq8"
 
-// ErrMissing occurs when PostgreSQL's programs are not installed.
-var ErrMissing = errors.New("there is no PostgreSQL server here: initdb is neither on the PATH nor in /usr/lib/postgresql")
+// ErrMissing occurs when PostgreSQL's programs are not installed, or cannot be run.
+var ErrMissing = errors.New("there is no PostgreSQL server here")
 
 // Server is one cluster.
 type Server struct {
@@ -40,7 +42,10 @@ func findPrograms() (string, error) {
 		found = append(found, path)
 	}
 	if len(found) == 0 || !supported {
-		return "", ErrMissing
+		return "", fmt.Errorf("%w: initdb is neither on the PATH nor in /usr/lib/postgresql", ErrMissing)
+	}
+	if _, err := user.LookupId(strconv.Itoa(os.Geteuid())); err != nil { // As is common in a container.
+		return "", fmt.Errorf("%w: initdb refuses a user with no name: %w", ErrMissing, err)
 	}
 	path, err := filepath.EvalSymlinks(found[len(found)-1])
 	return filepath.Dir(path), err
