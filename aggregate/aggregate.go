@@ -190,6 +190,8 @@ func (a *Aggregate[S]) Get(ctx context.Context, e *engine.Engine, id string) (st
 
 // IDs picks some ids. The zero value picks all.
 type IDs struct {
+	_ [0]func() // It cannot be compared, so that a later release may add a slice.
+
 	Prefix string
 	// From is the least id, and Before the first that is left out.
 	From, Before string

@@ -58,3 +58,7 @@ func (f filter) only() string {
 	}
 	return f[0]
 }
+
+// incomparable is the type of a blank first field in a command or a query that has no slice or map yet. No program
+// can then compare the struct with ==, so a later release may add one, and needs no AnyOf.
+type incomparable [0]func()

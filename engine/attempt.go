@@ -39,6 +39,8 @@ type ReleaseClaim struct {
 // AwaitChildren ends an attempt, and uses none up. Its task is ready again once all of its
 // children have ended, in any state, and its next attempt finds them in [Task.Children].
 type AwaitChildren struct {
+	_ incomparable
+
 	Claim string `json:"claim"`
 }
 

@@ -127,7 +127,7 @@ var codes = []CodeInfo{
 	code(NotRetryable, 3, "The task has not failed or been canceled, or has been retried", projection.ErrNotRetryable),
 	code(NotUpdatable, 3, "The task has ended, or its machine, its mission or its failed attempts rule the change out", projection.ErrNotUpdatable),
 	code(InvalidParent, 3, "The parent has ended, is of another machine, or has too many open descendants", projection.ErrInvalidParent),
-	code(NoChildren, 3, "The task has no children to await", projection.ErrNoChildren),
+	code(NoChildren, 3, "The task has no children to await, or only ended ones that it has awaited before", projection.ErrNoChildren),
 	code(ScheduleExists, 3, "The schedule's name is taken", projection.ErrScheduleExists),
 	code(ConsumerStopped, 3, "A consumer's handler keeps failing on one record"),
 	code(DependencyCycle, 3, "The task would wait for itself, through its needs or its children", projection.ErrCycle),

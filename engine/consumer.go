@@ -19,6 +19,8 @@ const maxConsumers = 1000
 // AdvanceConsumer stores a consumer's position, and says who holds it from now on. Package consumer gives
 // it by itself. In a [Batch] with other commands, it makes those happen once for each record.
 type AdvanceConsumer struct {
+	_ incomparable
+
 	Name     string `json:"name"`
 	Position uint64 `json:"position"`
 	// ExpectRev is the consumer's revision, or 0 for a new one. So of two readers only one moves it.
@@ -33,6 +35,8 @@ type AdvanceConsumer struct {
 // ResetConsumer has a consumer go on from another record, which by default is the first.
 // With From or End it also makes a new consumer.
 type ResetConsumer struct {
+	_ incomparable
+
 	Name   string `json:"name"`
 	From   uint64 `json:"from,omitzero"` // the next record to deliver
 	End    bool   `json:"end,omitzero"`  // deliver only what comes after this command
@@ -41,6 +45,8 @@ type ResetConsumer struct {
 
 // SkipConsumerRecord moves a consumer past the record at which it has stopped.
 type SkipConsumerRecord struct {
+	_ incomparable
+
 	Name string `json:"name"`
 	// Seq, if not 0, refuses the command unless that is the record.
 	Seq    uint64 `json:"seq,omitzero"`
@@ -49,6 +55,8 @@ type SkipConsumerRecord struct {
 
 // DeleteConsumer forgets a consumer. Its readers end, and its name is new again.
 type DeleteConsumer struct {
+	_ incomparable
+
 	Name   string `json:"name"`
 	Reason string `json:"reason,omitzero"`
 }

@@ -14,17 +14,22 @@ const maxLimit = 1 << 20
 // PauseInbox stops all claims from an agent's inbox, or from every inbox, until [ResumeInbox].
 // Attempts that are running go on. Of the commands for one agent and those for all, the latest holds.
 type PauseInbox struct {
+	_ incomparable
+
 	// Either Agent or All is given. All also covers the agents that have no task yet.
 	Agent  string `json:"agent,omitzero"`
 	All    bool   `json:"all,omitzero"`
 	Reason string `json:"reason,omitzero"`
 	// ExpectPause, here and in ResumeInbox, refuses the command with StaleRev unless the pause
-	// that is in force has this seq. 0 stands for none. With All, it is about the pause of all inboxes.
+	// that is in force has this seq. 0 stands for none. With All, it is about the pause of all inboxes alone.
+	// The refusal's Rev is the seq of the pause in force.
 	ExpectPause *uint64 `json:"expect_pause,omitzero"`
 }
 
 // ResumeInbox ends a pause. With All it ends every pause. Without a key it writes nothing if there is none.
 type ResumeInbox struct {
+	_ incomparable
+
 	Agent       string  `json:"agent,omitzero"`
 	All         bool    `json:"all,omitzero"`
 	Reason      string  `json:"reason,omitzero"`
@@ -34,6 +39,8 @@ type ResumeInbox struct {
 // LimitInbox sets how many tasks of an agent, or of a concurrency key, may be held at a time.
 // Lowering a limit ends no attempt.
 type LimitInbox struct {
+	_ incomparable
+
 	// Either Agent or ConcurrencyKey is given.
 	Agent          string `json:"agent,omitzero"`
 	ConcurrencyKey string `json:"concurrency_key,omitzero"`
@@ -97,7 +104,9 @@ func (s *controlStep) checkPause(b *builder) error {
 	case p == nil && *s.expectPause != 0:
 		return Errorf(StaleRev, "the pause of seq %d is not in force, nor is any other; read the status again and decide anew", *s.expectPause)
 	case p != nil && p.Seq != *s.expectPause:
-		return Errorf(StaleRev, "%s, at seq %d; read the status again and decide anew", pauseOf(control).sentence(s.agent, b.now), p.Seq)
+		stale := Errorf(StaleRev, "%s, at seq %d; read the status again and decide anew", pauseOf(control).sentence(s.agent, b.now), p.Seq)
+		stale.Rev = p.Seq
+		return stale
 	}
 	return nil
 }

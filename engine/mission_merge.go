@@ -56,6 +56,8 @@ func (c BeginMerge) prepare(p *preparation) (step, error) {
 // SettleMerge records the outcome of a mission's merge: from the program's result, or on the word of
 // somebody who has looked at the target.
 type SettleMerge struct {
+	_ incomparable
+
 	ID string `json:"id"`
 	// Outcome is landed, which writes the receipt, or not-landed, which returns the mission to merge-wait
 	// with the intent that it had. With a Check it may also be unknown, for a program that was stopped, and

@@ -26,6 +26,8 @@ const (
 
 // OutputQuery asks for a page of an attempt's output.
 type OutputQuery struct {
+	_ incomparable
+
 	Claim string `json:"id"`
 	// After is the Next of the page before. The default is the start.
 	After string `json:"after,omitzero"`

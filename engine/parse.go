@@ -143,7 +143,8 @@ func decodeCommand[C Command](args []byte) (Command, error) {
 // argumentOptions do not look for repeated names, since parseRequest has refused those.
 var argumentOptions = sync.OnceValue(func() json.Options {
 	return json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true),
-		json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(wholeNumber[int]), json.UnmarshalFunc(wholeNumber[uint64]), json.UnmarshalFromFunc(spelledTime))))
+		json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(wholeNumber[int]), json.UnmarshalFunc(wholeNumber[uint64]),
+			json.UnmarshalFromFunc(spelledTime), json.UnmarshalFromFunc(spelledFilter))))
 })
 
 // wholeNumber reads 2.0 as 2, since some languages write every number so.
@@ -174,6 +175,29 @@ func spelledTime(dec *jsontext.Decoder, t *time.Time) error {
 		return Errorf(InvalidArgument, "%v", err) // A refusal repeats only the words of an Error.
 	}
 	return err
+}
+
+// spelledFilter reads a filter's values with filterValue.
+func spelledFilter(dec *jsontext.Decoder, f *TaskFilter) error {
+	if dec.PeekKind() != '{' {
+		return errors.ErrUnsupported
+	}
+	type fields TaskFilter
+	return json.UnmarshalDecode(dec, (*fields)(f), json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(filterValue), json.UnmarshalFromFunc(spelledTime))))
+}
+
+// filterValue takes one string for a list, as a listing does. It refuses null, which is usually an
+// unset variable, and would widen the selection if it were taken as left out.
+func filterValue(dec *jsontext.Decoder, into any) error {
+	switch list, isList := into.(*[]string); {
+	case dec.PeekKind() == 'n':
+		return Errorf(InvalidArgument, "a filter takes no null; give a value, or leave it out")
+	case isList && dec.PeekKind() == '"':
+		token, err := dec.ReadToken()
+		*list = []string{token.String()}
+		return err
+	}
+	return errors.ErrUnsupported
 }
 
 func decodeArgs[T any](args []byte, into *T) error {

@@ -41,6 +41,8 @@ type CreateSchedule struct {
 
 // DeleteSchedule ends a schedule, and frees its name. The tasks that it has made stay.
 type DeleteSchedule struct {
+	_ incomparable
+
 	Name   string `json:"name"`
 	Reason string `json:"reason,omitzero"`
 }

@@ -17,42 +17,65 @@ import (
 // About 20,000 cancellations fit in one batch, which is atomic. More take further batches of the same write,
 // and if a crash cuts that short, the same command finishes the work.
 type Selection struct {
-	IDs    []string   `json:"ids,omitempty"`
+	IDs    []string   `json:"ids,omitzero"`
 	Filter TaskFilter `json:"filter,omitzero"`
 	// DryRun writes nothing, and tells what the command would do.
 	DryRun bool `json:"dry_run,omitzero"`
 }
 
-// TaskFilter picks tasks as the fields of a [TaskListQuery] do. A task matches one value of each list.
-// A list that is empty and not nil is refused.
+// TaskFilter picks tasks as the fields of a [TaskListQuery] do, and in JSON has the names of a listing's
+// parameters. A task matches one value of each list. A list or a map that is empty and not nil is refused.
 type TaskFilter struct {
-	States     []string            `json:"states,omitempty"`
-	Agents     []string            `json:"agents,omitempty"`
-	Parents    []string            `json:"parents,omitempty"`
-	Texts      []string            `json:"texts,omitempty"`
-	Metadata   map[string][]string `json:"metadata,omitempty"`
+	States     []string            `json:"state,omitzero"`
+	Agents     []string            `json:"agent,omitzero"`
+	Parents    []string            `json:"parent,omitzero"`
+	Texts      []string            `json:"text,omitzero"`
+	Searches   []string            `json:"search,omitzero"`
+	Needs      []string            `json:"needs,omitzero"`
+	Metadata   map[string]string   `json:"metadata,omitzero"`
+	MetadataIn map[string][]string `json:"metadata_in,omitzero"`
 	Pending    bool                `json:"pending,omitzero"`
 	Unresolved bool                `json:"unresolved,omitzero"`
 	Since      time.Time           `json:"since,omitzero"`
 	Until      time.Time           `json:"until,omitzero"`
 	// Sort says which time Since and Until are about.
 	Sort TaskOrder `json:"sort,omitzero"`
-
-	Searches []string `json:"searches,omitempty"`
-	Needs    []string `json:"needs,omitempty"`
 }
 
 func (f *TaskFilter) query() TaskListQuery {
 	return TaskListQuery{
-		States: Any(f.States...), Agents: Any(f.Agents...), Parents: Any(f.Parents...), Texts: Any(f.Texts...), MetadataIn: f.Metadata,
+		States: Any(f.States...), Agents: Any(f.Agents...), Parents: Any(f.Parents...), Texts: Any(f.Texts...),
+		Metadata: f.Metadata, MetadataIn: f.MetadataIn,
 		Pending: f.Pending, Unresolved: f.Unresolved, Since: f.Since, Until: f.Until, Sort: f.Sort, Searches: Any(f.Searches...), NeedsAny: Any(f.Needs...),
 	}
 }
 
 // picksAll reports whether the filter rules no task out.
 func (f *TaskFilter) picksAll() bool {
-	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Texts)+len(f.Metadata)+len(f.Searches)+len(f.Needs) == 0 &&
+	return len(f.States)+len(f.Agents)+len(f.Parents)+len(f.Needs) == 0 && !f.isAboutText() &&
 		!f.Pending && !f.Unresolved && f.Since.IsZero() && f.Until.IsZero()
+}
+
+func (f *TaskFilter) isAboutText() bool {
+	return len(f.Texts)+len(f.Searches)+len(f.Metadata)+len(f.MetadataIn) > 0
+}
+
+// checkMetadata refuses a filter that asks about no key, or about a key with no value.
+func (f *TaskFilter) checkMetadata() error {
+	if f.Metadata != nil && len(f.Metadata) == 0 || f.MetadataIn != nil && len(f.MetadataIn) == 0 {
+		return Errorf(InvalidArgument, "the filter's metadata has no key; give one, or leave it out")
+	}
+	for key, value := range f.Metadata {
+		if key == "" || value == "" {
+			return Errorf(InvalidArgument, "the filter's metadata has an empty key or value; give both, or leave it out")
+		}
+	}
+	for key, choices := range f.MetadataIn {
+		if len(choices) == 0 {
+			return Errorf(InvalidArgument, "the filter has no value for the metadata key %q; give one, or leave it out", key)
+		}
+	}
+	return nil
 }
 
 // givenEmpty reports whether a list was given with no value. Its sender means no task, and
@@ -74,17 +97,12 @@ func (s *Selection) check() error {
 	case givenEmpty(s.IDs), slices.ContainsFunc(lists, givenEmpty):
 		return Errorf(InvalidArgument, "the list of ids or a list of the filter is empty; give it a value, or leave it out")
 	}
-	for key, choices := range s.Filter.Metadata {
-		if len(choices) == 0 {
-			return Errorf(InvalidArgument, "the filter has no value for the metadata key %q; give one, or leave it out", key)
-		}
-	}
 	for _, id := range s.IDs {
 		if err := checkName("an id", id); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.Filter.checkMetadata()
 }
 
 // Selected tells what a command for many tasks did, or would do.
@@ -132,7 +150,7 @@ func (s *Selection) stage(ctx context.Context, e *Engine, wants func(*projection
 			return nil, err
 		}
 	}
-	byText := len(s.Filter.Texts)+len(s.Filter.Metadata)+len(s.Filter.Searches) > 0
+	byText := s.Filter.isAboutText()
 	if !byText && read == nil {
 		return p, nil
 	}

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -24,16 +25,40 @@ func TestASelectionNamesItsTasksInOneWay(t *testing.T) {
 	f.do(create("a"))
 	for _, s := range []engine.Selection{
 		{}, {DryRun: true}, {Filter: engine.TaskFilter{Sort: engine.ByUpdate}}, {Filter: engine.TaskFilter{Agents: []string{""}}},
-		{Filter: engine.TaskFilter{Metadata: map[string][]string{"k": nil}}}, {IDs: []string{"a"}, Filter: engine.TaskFilter{Pending: true}},
+		{Filter: engine.TaskFilter{MetadataIn: map[string][]string{"k": nil}}}, {IDs: []string{"a"}, Filter: engine.TaskFilter{Pending: true}},
 		{IDs: []string{}, Filter: engine.TaskFilter{Pending: true}}, {Filter: engine.TaskFilter{Pending: true, Agents: []string{}}},
 		{Filter: engine.TaskFilter{Pending: true, States: []string{}}}, {Filter: engine.TaskFilter{Pending: true, Parents: []string{}}},
-		{Filter: engine.TaskFilter{Pending: true, Texts: []string{}}},
+		{Filter: engine.TaskFilter{Pending: true, Texts: []string{}}}, {Filter: engine.TaskFilter{Pending: true, Metadata: map[string]string{}}},
+		{Filter: engine.TaskFilter{Pending: true, MetadataIn: map[string][]string{}}}, {Filter: engine.TaskFilter{Metadata: map[string]string{"k": ""}}},
 	} {
 		f.refused(engine.InvalidArgument, "", engine.CancelTasks{Selection: s})
 		f.refused(engine.InvalidArgument, "", engine.RetryTasks{Selection: s})
+		// A client sends it to a server in this way.
+		text, err := engine.FormatRequest(engine.Request{Command: engine.CancelTasks{Selection: s}})
+		check(t, err)
+		sent, err := engine.ParseRequest(text)
+		check(t, err)
+		f.refused(engine.InvalidArgument, "", sent.Command)
 	}
 	f.refused(engine.NotFound, "", engine.CancelTasks{Selection: ids("a", "missing")})
 	f.refused(engine.UnknownState, "", engine.CancelTasks{Selection: engine.Selection{Filter: engine.TaskFilter{States: []string{"craeted"}}}})
+}
+
+func TestAFilterInJSONIsSpelledAsAListingIsAndTakesNoNull(t *testing.T) {
+	parse := func(filter string) (engine.Request, error) {
+		return engine.ParseRequest([]byte(`{"action":"task.cancel","filter":` + filter + `}`))
+	}
+	req, err := parse(`{"state":"created","agent":["a","b"],"metadata":{"k":"v"},"metadata_in":{"n":["1","2"]}}`)
+	check(t, err)
+	want := engine.TaskFilter{States: []string{"created"}, Agents: []string{"a", "b"}, Metadata: map[string]string{"k": "v"}, MetadataIn: map[string][]string{"n": {"1", "2"}}}
+	if !reflect.DeepEqual(req.Command, engine.CancelTasks{Selection: engine.Selection{Filter: want}}) {
+		t.Errorf("got %+v", req.Command)
+	}
+	for _, member := range []string{`"agent":null`, `"agent":[null]`, `"until":null`, `"unresolved":null`, `"metadata":null`, `"metadata":{"k":null}`} {
+		if _, err := parse(`{"pending":true,` + member + `}`); err == nil || !strings.Contains(err.Error(), "takes no null") {
+			t.Errorf("%s gives %v", member, err)
+		}
+	}
 }
 
 func TestADryRunTellsWhatTheCommandThenDoes(t *testing.T) {
@@ -44,7 +69,7 @@ func TestADryRunTellsWhatTheCommandThenDoes(t *testing.T) {
 	f.do(tagged("done"), tagged("held"), tagged("a"), create("other"), child("c", "a"), needing("after", "a"))
 	f.do(finish(f.claims("done"), 0))
 	f.claims("held")
-	wave := engine.Selection{Filter: engine.TaskFilter{Metadata: map[string][]string{"wave": {"1"}}}}
+	wave := engine.Selection{Filter: engine.TaskFilter{Metadata: map[string]string{"wave": "1"}}}
 	for _, c := range []struct {
 		command       func(engine.Selection) engine.Command
 		selection     engine.Selection

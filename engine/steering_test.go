@@ -305,14 +305,14 @@ func TestWhyFindsTheRootCauseAndTheQuestion(t *testing.T) {
 	f.do(engine.AskInput{Claim: f.claims("asks"), Text: question}, engine.AddMessage{ID: "asks", Text: "A comment"})
 
 	why := f.why("ship")
-	if c := why.Cause; c == nil || c.Task != "fetch" || c.Distance != 3 || !slices.Equal(why.Next, []string{"task", "retry", "fetch"}) || !strings.Contains(why.Reason, `"fetch", which is failed`) {
+	if c := why.Cause; c == nil || c.Task != "fetch" || c.Distance != 3 || !slices.Equal(why.Next[0], []string{"task", "retry", "fetch"}) || !strings.Contains(why.Reason, `"fetch", which is failed`) {
 		t.Errorf("%+v, %+v", why, c)
 	}
 	if got := f.why("fetch").Failure; got != "No route" {
 		t.Errorf("the failure is %q", got)
 	}
 	f.do(engine.RetryTask{ID: "fetch"})
-	if why := f.why("ship"); why.Cause.Task != "asks" || !slices.Equal(why.Next, []string{"task", "answer", "asks", "TEXT"}) {
+	if why := f.why("ship"); why.Cause.Task != "asks" || !slices.Equal(why.Next[0], []string{"task", "answer", "asks", "TEXT"}) {
 		t.Errorf("%+v", why)
 	}
 	for _, got := range []*engine.Event{f.why("asks").Question, f.task(engine.TaskQuery{ID: "asks", Last: 1}).Question} {

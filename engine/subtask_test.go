@@ -25,7 +25,11 @@ func TestAParentAwaitsItsChildrenAndGetsTheirResults(t *testing.T) {
 	f = f.reopen()
 	f.do(finish(f.claims("b2"), 0))
 
+	// A child that has come since the last await allows another, although it has ended.
+	f.do(engine.AwaitChildren{Claim: f.claims("p")})
+	f = f.reopen()
 	second := f.claims("p")
+	f.refused(engine.NoChildren, "awaited all", engine.AwaitChildren{Claim: second})
 	describe := func(task engine.Task) (text string) {
 		for _, c := range task.Children {
 			text += fmt.Sprintf("%s:%s%s", c.ID, c.State, c.RetriedAs)

@@ -19,6 +19,8 @@ const maxCounterDigits = 30
 // AddUsage adds to the counters of an attempt, even one that has ended. Give it a key if
 // you may have to repeat it.
 type AddUsage struct {
+	_ incomparable
+
 	Claim string           `json:"claim"`
 	Usage projection.Usage `json:"usage"`
 }
@@ -120,6 +122,8 @@ const (
 
 // UsageQuery picks and groups what attempts have reported, however they ended.
 type UsageQuery struct {
+	_ incomparable
+
 	By UsageGrouping
 	// Since and Until bound the time of a report. Both are included.
 	Since, Until time.Time

@@ -50,7 +50,7 @@ func TestUsageIsSummedOverAttemptsChildrenAndTime(t *testing.T) {
 			t.Errorf("%+v has the usage %q, want %q", q, got, want)
 		}
 	}
-	for q, want := range map[engine.UsageQuery]string{
+	for q, want := range map[*engine.UsageQuery]string{
 		{}:                          "builder: tokens=6 usd=0.14; other: usd=0.2; ",
 		{By: engine.UsageByTask}:    "alone: tokens=1; c: usd=0.2; m@1: tokens=5 usd=0.14; ",
 		{By: engine.UsageByMission}: "m: tokens=5 usd=0.34; ",
@@ -58,7 +58,7 @@ func TestUsageIsSummedOverAttemptsChildrenAndTime(t *testing.T) {
 		{By: engine.UsageByDay, Zone: "America/New_York", Since: opts.Clock()}: "2033-05-18: tokens=1 usd=0.24; ",
 		{Until: opts.Clock().Add(-time.Microsecond)}:                           "builder: tokens=5 usd=0.1; ",
 	} {
-		rows, err := f.Usage(t.Context(), q)
+		rows, err := f.Usage(t.Context(), *q)
 		check(t, err)
 		got := ""
 		for _, row := range rows {

@@ -30,8 +30,8 @@ type Why struct {
 	Failure string `json:"failure,omitzero"`
 	// Hold is the reason for which an import keeps it out of every inbox.
 	Hold string `json:"hold,omitzero"`
-	// Next has the arguments of the command that lets it go on, if one does. TEXT stands for what only the user knows.
-	Next []string `json:"next,omitempty"`
+	// Next has the arguments of each command that lets it go on, as a Mission's does. TEXT stands for what only the user knows.
+	Next [][]string `json:"next,omitempty"`
 
 	// Lapsed is set if it is held by a claim whose lease has run out.
 	Lapsed bool `json:"lapsed,omitzero"`
@@ -123,7 +123,7 @@ func explain(causes *causeFinder, t *projection.Task) (why Why, err error) {
 		}
 		why.Claim, why.Lapsed = new(*c), c.Live() && !causes.now.Before(c.Expires)
 	}
-	why.Next = nextCommand(t, why.Standing)
+	why.offer(nextCommand(t, why.Standing))
 	if t.Terminal || why.Standing == projection.NoInbox {
 		return why, nil
 	}
@@ -144,6 +144,14 @@ func pauseOf(c projection.Control) *Pause {
 		return nil
 	}
 	return &Pause{Pause: *c.Pause}
+}
+
+// offer makes a command the only next one, or with nil leaves none.
+func (why *Why) offer(command []string) {
+	why.Next = nil
+	if command != nil {
+		why.Next = [][]string{command}
+	}
 }
 
 // nextCommand returns the arguments of the command that lets a task of some standing go on, or nil.

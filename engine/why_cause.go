@@ -61,7 +61,7 @@ func (f *causeFinder) explainWait(why *Why, t *projection.Task) error {
 	}
 	why.Cause, err = f.causeAmong(t, others)
 	if why.Cause != nil {
-		why.Next = why.Cause.next
+		why.offer(why.Cause.next)
 	}
 	return err
 }

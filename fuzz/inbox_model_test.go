@@ -37,6 +37,7 @@ type plainTask struct {
 	notBefore time.Time
 	scheduled bool // notBefore was asked for, and is no back-off
 	awaiting  bool
+	awaitedOf int  // how many children it had at its last await
 	byHand    bool // a person has made its last move
 
 	claim       string // that holds it

@@ -429,10 +429,11 @@ func (p *plainInbox) report(command engine.Command) engine.Code {
 		})
 	case engine.AwaitChildren:
 		return holding(c.Claim, func(t *plainTask) engine.Code {
-			if len(p.children(t)) == 0 {
+			children := p.children(t)
+			if len(children) == t.awaitedOf && !slices.ContainsFunc(children, (*plainTask).open) {
 				return engine.NoChildren
 			}
-			t.awaiting = true
+			t.awaiting, t.awaitedOf = true, len(children)
 			return ""
 		})
 	}

@@ -89,7 +89,11 @@ func TestRewrittenSchedules(t *testing.T) {
 		}
 		s.steering.addReached(reached)
 	}
-	requireReached(t, reached, slices.Concat(steeringCases, diskCases), *interleavings >= 30 && *interleavedCalls >= defaultCalls)
+	cases := slices.Concat(steeringCases, diskCases)
+	if *interleavings >= 300 { // Only one schedule in five is steered, so fewer may well miss it.
+		cases = append(cases, rareSteeringCase)
+	}
+	requireReached(t, reached, cases, *interleavings >= 30 && *interleavedCalls >= defaultCalls)
 }
 
 // diskCases are what counted counts.

@@ -89,7 +89,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"action":"task.create","id":"t","to":"b","description":"d","priority":1.0,"metadata":{"a":"b"},"key":"k"}`))
 	f.Add([]byte(`{"action":"batch","commands":[{"action":"task.message","parts":[{"name":"f","content":"AA=="}]},{"action":"task.prune","older_than":"1.5d"}]}`))
 	f.Add([]byte(`{"action":"task.update","id":"t","add_needs":["a"],"not_before":"2026-12-25T10:00:00Z"}`))
-	f.Add([]byte(`{"action":"task.cancel","filter":{"states":["created"],"metadata":{"a":["b"]},"since":"2026-12-25T10:00:00Z"},"dry_run":true}`))
+	f.Add([]byte(`{"action":"task.cancel","filter":{"state":["created"],"agent":"a","metadata_in":{"a":["b"]},"since":"2026-12-25T10:00:00Z"},"dry_run":true}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		req, err := engine.ParseRequest(text)
 		if err == nil && (req.Command == nil || !jsontext.Value(text).IsValid()) {

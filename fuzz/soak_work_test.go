@@ -139,7 +139,7 @@ func (o *soakOperator) steeringRequest() request {
 		pickOf(random, request{"action": "schedule.delete", "name": "tick"}, request{"action": "task.cancel", "ids": []string{id, other}}),
 		request{"action": "task.move", "id": id, "state": "canceled"},
 		request{"action": "task.retry", "id": strings.TrimPrefix(pickOf(random, o.created...), "task/")},
-		request{"action": "task.retry_many", "filter": request{"parents": []string{id}}},
+		request{"action": "task.retry_many", "filter": request{"parent": []string{id}}},
 	)
 }
 

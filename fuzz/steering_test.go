@@ -245,8 +245,11 @@ func (st *steering) addReached(all map[string]int) {
 // steeringCases are what the runs of a simulation must reach between them.
 var steeringCases = []string{
 	"counts compared", "a claim", "a claim after a pause", "a claim after a delay", "a claim that reaches a limit", "a tick", "an update",
-	"a descendant canceled", "a selection finished by its repeat",
+	"a descendant canceled",
 }
+
+// rareSteeringCase needs a crash between two batches of one command.
+const rareSteeringCase = "a selection finished by its repeat"
 
 func TestUnderRandomSchedulesSteeringKeepsItsPromises(t *testing.T) {
 	t.Parallel()
@@ -258,5 +261,5 @@ func TestUnderRandomSchedulesSteeringKeepsItsPromises(t *testing.T) {
 		}
 		s.steering.addReached(reached)
 	}
-	requireReached(t, reached, append([]string{"an await", "a child retried below a canceled task"}, steeringCases...), runs >= 25)
+	requireReached(t, reached, append([]string{rareSteeringCase, "an await", "a child retried below a canceled task"}, steeringCases...), runs >= 25)
 }

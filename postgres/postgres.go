@@ -46,6 +46,8 @@ func Backends(cacheDir string) func(name string) journal.Backend {
 
 // Options apply to every database that one value of engine.Options.Backends opens.
 type Options struct {
+	_ [0]func() // It cannot be compared, so that a later release may add a slice or a function.
+
 	// CacheDir is as for [Backends].
 	CacheDir string
 	// DurableStorage accepts a server whose fsync is off. Set it only for a service that makes each

@@ -104,6 +104,9 @@ func (t *Task) foldAttemptEnded(r *journal.Record, data *AttemptEnd, in scope) e
 	}
 	w := t.edit()
 	w.Held, w.Awaiting = false, data.Outcome == AttemptAwaiting
+	if w.Awaiting {
+		w.awaited = w.children
+	}
 	// An update may have delayed the task while it was held. The later time stands.
 	if data.NotBefore.After(w.NotBefore) {
 		w.NotBefore, w.Scheduled = data.NotBefore.UTC(), true

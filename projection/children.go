@@ -115,10 +115,14 @@ func (tx *Tx) endChild(t *Task, seq uint64) error {
 	return tx.countDescendant(t, -1, seq)
 }
 
-// checkAwait refuses to let t wait for its children if it has none, or if one of them waits for it.
+// checkAwait refuses to let t wait for its children if it has none, or if one of them waits for it. It
+// also refuses a second await of the same ended children, which a program could repeat for ever at no cost.
 func (tx *Tx) checkAwait(t *Task) error {
 	if !t.HasChildren() {
 		return violate(ErrNoChildren, "task %q has no children to await; create them with this task as their parent, and await again", t.ID)
+	}
+	if w := t.work(); w.awaited == w.children && w.openChildren == 0 {
+		return violate(ErrNoChildren, "task %q has awaited all of its children already, and they have ended; use their results, or create more first", t.ID)
 	}
 	open, err := tx.openChildren(t)
 	if err != nil {

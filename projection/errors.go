@@ -34,7 +34,7 @@ var (
 	ErrNotUpdatable = errors.New("task cannot be updated")
 	// ErrInvalidParent occurs when a new task names a parent that can take no child.
 	ErrInvalidParent = errors.New("task cannot be a parent")
-	// ErrNoChildren occurs when a task that has no children awaits them.
+	// ErrNoChildren occurs when a task awaits its children and has none, or only ended ones that it has awaited before.
 	ErrNoChildren = errors.New("task has no children")
 	// ErrTooManyCounters occurs when a report would give an attempt more than MaxAttemptCounters.
 	ErrTooManyCounters = errors.New("too many counters")

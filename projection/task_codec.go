@@ -56,7 +56,7 @@ func decodeWork(d *decoder) *Work {
 // level-1 journal so has the bytes that the first release gives it, and the same state digest.
 func (t *Task) appendLevel2(b []byte) []byte {
 	w, start := t.work(), len(b)
-	for _, n := range [...]uint64{t.TextSeq, t.InputSeq, uint64(w.children), uint64(w.openChildren)} {
+	for _, n := range [...]uint64{t.TextSeq, t.InputSeq, uint64(w.children), uint64(w.openChildren), uint64(w.awaited)} {
 		b = appendUint(b, n)
 	}
 	for _, s := range [...]string{w.ConcurrencyKey, w.Parent, w.root, w.Schedule} {
@@ -81,7 +81,7 @@ func (t *Task) decodeLevel2(d *decoder) {
 	if w == nil {
 		w = new(Work) // Its fields are all zero.
 	}
-	t.TextSeq, t.InputSeq, w.children, w.openChildren = d.uint(), d.uint(), int(d.uint()), int(d.uint())
+	t.TextSeq, t.InputSeq, w.children, w.openChildren, w.awaited = d.uint(), d.uint(), int(d.uint()), int(d.uint()), int(d.uint())
 	w.ConcurrencyKey, w.Parent, w.root, w.Schedule = d.string(), d.string(), d.string(), d.string()
 	w.Scheduled, w.Awaiting, w.droppedNeeds, w.handedOver = d.bool(), d.bool(), d.bool(), d.bool()
 }

@@ -45,6 +45,7 @@ type Work struct {
 	unmet        int // how many of the Needs have not completed
 	children     int
 	openChildren int
+	awaited      int    // how many children it had at its last await
 	root         string // its ancestor that has no parent
 
 	droppedNeeds bool // it may be in lists of dependents where it no longer belongs

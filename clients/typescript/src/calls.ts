@@ -19,7 +19,7 @@ const routes = new Map<string, Route>([
   ["claim.trace", { method: "GET", path: "/v1/claims/{id}/trace", takes: "", gives: "application/json" }],
   ["config.get", { method: "GET", path: "/v1/config", takes: "", gives: "application/json" }],
   ["consumer.list", { method: "GET", path: "/v1/consumers", takes: "", gives: "application/json" }],
-  ["consumer.show", { method: "GET", path: "/v1/consumers/{id}", takes: "", gives: "application/json" }],
+  ["consumer.show", { method: "GET", path: "/v1/consumers/{name}", takes: "", gives: "application/json" }],
   ["inbox.list", { method: "GET", path: "/v1/inbox", takes: "", gives: "application/json" }],
   ["inbox.wait", { method: "GET", path: "/v1/inbox/wait", takes: "", gives: "application/json" }],
   ["log.head", { method: "GET", path: "/v1/head", takes: "", gives: "application/json" }],

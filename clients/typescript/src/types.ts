@@ -939,16 +939,17 @@ export interface Task {
 }
 
 export interface TaskFilter {
-  agents?: string[];
-  metadata?: Record<string, string[]>;
+  agent?: string[];
+  metadata?: Record<string, string>;
+  metadata_in?: Record<string, string[]>;
   needs?: string[];
-  parents?: string[];
+  parent?: string[];
   pending?: boolean;
-  searches?: string[];
+  search?: string[];
   since?: string;
   sort?: string;
-  states?: string[];
-  texts?: string[];
+  state?: string[];
+  text?: string[];
   unresolved?: boolean;
   until?: string;
 }
@@ -1038,7 +1039,7 @@ export interface Why {
   hold?: string;
   lapsed?: boolean;
   limit?: Limit;
-  next?: string[];
+  next?: string[][];
   pause?: Pause;
   question?: Event;
 }
@@ -1249,7 +1250,7 @@ export interface ConsumerResetArgs {
 }
 
 export interface ConsumerShowArgs {
-  id: string;
+  name: string;
   /** A seq, or a time in RFC 3339 */
   at?: string | undefined;
 }

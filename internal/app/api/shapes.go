@@ -19,6 +19,11 @@ type Named struct{ ID string }
 
 func (q Named) id() string { return q.ID }
 
+// ConsumerName names a consumer.
+type ConsumerName struct{ Name string }
+
+func (q ConsumerName) id() string { return q.Name }
+
 // Digest names some content.
 type Digest struct{ Digest journal.Hash }
 

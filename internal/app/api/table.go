@@ -168,9 +168,9 @@ var (
 		Route:  Route{Name: "consumer.list", Path: "/v1/consumers", Access: Readers, Past: true, Summary: "List the named consumers, each with its position and lag"},
 		answer: consumers,
 	})
-	Consumer = declare(Endpoint[Named, engine.Consumer]{
-		Route:  Route{Name: "consumer.show", Path: "/v1/consumers/{id}", Access: Readers, Past: true, Quick: true, Summary: "One consumer"},
-		answer: byID[Named]((*engine.Engine).Consumer),
+	Consumer = declare(Endpoint[ConsumerName, engine.Consumer]{
+		Route:  Route{Name: "consumer.show", Path: "/v1/consumers/{name}", Access: Readers, Past: true, Quick: true, Summary: "One consumer"},
+		answer: byID[ConsumerName]((*engine.Engine).Consumer),
 	})
 	Spans = declare(Endpoint[SpanParams, SpanList]{
 		Route:  Route{Name: "log.spans", Path: "/v1/spans", Access: Readers, Summary: "The parts of the log that may hold the records of some streams, or of a period"},

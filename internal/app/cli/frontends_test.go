@@ -42,7 +42,7 @@ var routeCommands = map[string]string{
 	"GET /v1/runs/{id}/handoff": "artifact handoff", "POST /v1/blobs/collect": "artifact collect",
 	"GET /v1/missions": "mission list", "GET /v1/missions/{id}": "mission show", "GET /v1/missions/{id}/intent": "mission intent", "GET /v1/traces/{digest}": "mission trace",
 	"GET /v1/machines": "machine list", "GET /v1/config": "config get", "GET /v1/status": "status",
-	"GET /v1/consumers": "consumer list", "GET /v1/consumers/{id}": "log",
+	"GET /v1/consumers": "consumer list", "GET /v1/consumers/{name}": "log",
 	"GET /v1/head": "log", "GET /v1/log": "log", "GET /v1/spans": "log", "GET /v1/records": "audit bundle",
 	"GET /v1/timeline": "audit timeline", "GET /v1/findings": "audit findings", "GET /v1/report": "audit report",
 	"GET /v1/verify": "verify", "GET /v1/replay": "replay", "GET /v1/snapshots": "snapshot list", "POST /v1/snapshots": "snapshot create",
@@ -69,7 +69,7 @@ var withoutTool = exceptions{
 	},
 	"it is about the log or its audit, and not about work": {
 		"append", "GET /v1/head", "GET /v1/spans", "GET /v1/records", "GET /v1/timeline", "GET /v1/findings", "GET /v1/traces/{digest}",
-		"GET /v1/claims/{id}/output", "consumer.advance", "consumer.reset", "consumer.skip", "consumer.delete", "GET /v1/consumers", "GET /v1/consumers/{id}",
+		"GET /v1/claims/{id}/output", "consumer.advance", "consumer.reset", "consumer.skip", "consumer.delete", "GET /v1/consumers", "GET /v1/consumers/{name}",
 	},
 	"the web page draws it":            {"GET /v1/tasks/{id}/graph", "GET /v1/agents", "GET /v1/now"},
 	"task_show or inbox_list tells it": {"GET /v1/tasks/{id}/history", "GET /v1/tasks/{id}/latest"},

@@ -42,10 +42,10 @@ func (a *app) inboxResume() *cobra.Command {
 func (a *app) switchCommand(s spec, done string, command func(engine.PauseInbox) engine.Command) *cobra.Command {
 	var fields engine.PauseInbox
 	c := a.keyedCommand(s, func(args []string) (_ engine.Command, err error) {
-		if fields.All == (len(args) > 0) {
+		if len(args) > 0 && fields.Agent != "" || fields.All == (len(args) > 0 || fields.Agent != "") {
 			return nil, usage("name an agent or give --all, and not both")
 		}
-		if !fields.All {
+		if len(args) > 0 {
 			fields.Agent = args[0]
 		}
 		fields.Reason, err = a.text("reason", fields.Reason, engine.MaxTextBytes)
@@ -53,6 +53,7 @@ func (a *app) switchCommand(s spec, done string, command func(engine.PauseInbox)
 	}, func(r engine.Reply) string {
 		return fmt.Sprintf("%s %s (seq %d)", safe(cmp.Or(fields.Agent, "all inboxes")), done, r.Seq)
 	})
+	c.Flags().StringVar(&fields.Agent, "agent", "", "the `agent`, if no argument names it")
 	c.Flags().BoolVar(&fields.All, "all", false, "every inbox, also of agents that have no task yet")
 	c.Flags().Var(countFlag[uint64]{&fields.ExpectPause}, "expect-pause", "refuse unless the pause in force has this `seq`, which status --json gives; 0 for none")
 	reasonFlag(c, &fields.Reason)

@@ -16,7 +16,7 @@ import (
 type consumerJournal struct{ warningJournal }
 
 func (j consumerJournal) Consumer(ctx context.Context, name string) (engine.Consumer, error) {
-	return api.Consumer.Ask(ctx, j.Journal, api.Named{ID: name})
+	return api.Consumer.Ask(ctx, j.Journal, api.ConsumerName{Name: name})
 }
 
 // exitBrokenPipe is the status that a shell gives a program which SIGPIPE has ended.

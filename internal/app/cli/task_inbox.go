@@ -69,7 +69,10 @@ func (a *app) printCauses(ctx context.Context, e api.Journal, why *engine.Why) {
 		}
 	}
 	if len(why.Next) > 0 {
-		a.printf("%s\n  %s\n", a.paint(bold, "Next"), a.commandLine(why.Next...))
+		a.printf("%s\n", a.paint(bold, "Next"))
+	}
+	for _, words := range why.Next {
+		a.printf("  %s\n", a.commandLine(words...))
 	}
 }
 

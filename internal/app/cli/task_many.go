@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,10 +37,13 @@ func (s *selectionFlags) selection(ids []string) (*engine.Selection, error) {
 		States: q.States.Values(), Agents: q.Agents.Values(), Parents: q.Parents.Values(), Texts: q.Texts.Values(),
 		Pending: q.Pending, Unresolved: q.Unresolved, Since: q.Since, Until: q.Until, Sort: q.Sort, Searches: q.Searches.Values(), Needs: q.NeedsAny.Values(),
 	}
-	filter.Metadata, err = metadataChoices(q)
+	if len(q.Metadata) > 0 {
+		filter.Metadata = q.Metadata
+	}
+	if len(q.MetadataIn) > 0 {
+		filter.MetadataIn = q.MetadataIn
+	}
 	switch {
-	case err != nil:
-		return nil, err
 	case len(ids) == 1 && !s.dryRun && reflect.ValueOf(filter).IsZero():
 		return nil, nil
 	case s.expectRev != nil:
@@ -52,24 +53,6 @@ func (s *selectionFlags) selection(ids []string) (*engine.Selection, error) {
 		ids = nil // An empty list would be refused.
 	}
 	return &engine.Selection{IDs: ids, Filter: filter, DryRun: s.dryRun}, nil
-}
-
-// metadataChoices returns, for each key that a query asks about, the values that pass.
-func metadataChoices(q engine.TaskListQuery) (map[string][]string, error) {
-	choices := maps.Clone(q.MetadataIn)
-	for key, value := range q.Metadata {
-		if key == "" || value == "" { // That is usually an unset variable.
-			return nil, usage("--metadata has an empty key or value; give both, or leave the flag out")
-		}
-		if others, ok := choices[key]; ok && !slices.Contains(others, value) {
-			return nil, usage("--metadata and --%s contradict each other, so no task can match; give one of them", key)
-		}
-		if choices == nil {
-			choices = map[string][]string{}
-		}
-		choices[key] = []string{value}
-	}
-	return choices, nil
 }
 
 // selectedSummary returns the summary of a command for many tasks. verb is what it does, and done is its participle.

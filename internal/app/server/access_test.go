@@ -64,7 +64,7 @@ var routes = []struct{ route, call, body, allowed string }{
 	{"GET /v1/tasks/{id}/latest", "m@1", "", readers},
 	{"GET /v1/tasks/{id}/graph", "t", "", readers},
 	{"GET /v1/consumers", "", "", readers},
-	{"GET /v1/consumers/{id}", "c", "", readers},
+	{"GET /v1/consumers/{name}", "c", "", readers},
 	{"GET /v1/agents", "", "", readers},
 	{"GET /v1/now", "", "", readers},
 	{"GET /v1/activity", "?step=5m&steps=3", "", readers},

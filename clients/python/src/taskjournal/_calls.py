@@ -38,7 +38,7 @@ ROUTES = {
     "consumer.list": Route(
         "GET", "/v1/consumers", "", "application/json"),
     "consumer.show": Route(
-        "GET", "/v1/consumers/{id}", "", "application/json"),
+        "GET", "/v1/consumers/{name}", "", "application/json"),
     "inbox.list": Route(
         "GET", "/v1/inbox", "", "application/json"),
     "inbox.wait": Route(
@@ -462,13 +462,13 @@ class Calls(Connection):
 
     def consumer_show(
         self,
-        id: str,
         *,
+        name: str,
         at: str | None = None,
     ) -> t.Consumer:
         """One consumer."""
         return cast(t.Consumer, self._call("consumer.show", {
-            "id": id,
+            "name": name,
             "at": at,
         }))
 

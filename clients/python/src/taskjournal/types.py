@@ -942,16 +942,17 @@ Task = TypedDict("Task", {
 })
 
 TaskFilter = TypedDict("TaskFilter", {
-    "agents": NotRequired[list[str]],
-    "metadata": NotRequired[dict[str, list[str]]],
+    "agent": NotRequired[list[str]],
+    "metadata": NotRequired[dict[str, str]],
+    "metadata_in": NotRequired[dict[str, list[str]]],
     "needs": NotRequired[list[str]],
-    "parents": NotRequired[list[str]],
+    "parent": NotRequired[list[str]],
     "pending": NotRequired[bool],
-    "searches": NotRequired[list[str]],
+    "search": NotRequired[list[str]],
     "since": NotRequired[str],
     "sort": NotRequired[str],
-    "states": NotRequired[list[str]],
-    "texts": NotRequired[list[str]],
+    "state": NotRequired[list[str]],
+    "text": NotRequired[list[str]],
     "unresolved": NotRequired[bool],
     "until": NotRequired[str],
 })
@@ -1040,7 +1041,7 @@ Why = TypedDict("Why", {
     "hold": NotRequired[str],
     "lapsed": NotRequired[bool],
     "limit": NotRequired["Limit"],
-    "next": NotRequired[list[str]],
+    "next": NotRequired[list[list[str]]],
     "pause": NotRequired["Pause"],
     "question": NotRequired["Event"],
 })
