@@ -46,15 +46,9 @@ type stagedText struct {
 func (e *Engine) stageText(ctx context.Context, t *Task) (text stagedText, err error) {
 	text.textSeq, text.seqs = t.TextSeq, []uint64{t.FirstSeq}
 	if t.TextSeq != 0 {
-		// Records that have been erased already give none of the text. The others are found
-		// before the text is read again, so that they cover all of it.
-		text.seqs, t = nil, &Task{Task: t.Task}
-		err = e.walkText(ctx, &t.Task, func(r *journal.Record, _ *projection.TaskUpdated) error {
-			if !r.Erased {
-				text.seqs = append(text.seqs, r.Seq)
-			}
-			return nil
-		})
+		// The text is read again after its records are found, so that they cover all of it.
+		t = &Task{Task: t.Task}
+		text.seqs, err = e.unerasedTextSeqs(ctx, &t.Task)
 		if err == nil {
 			err = e.readDescription(ctx, t)
 		}
@@ -63,6 +57,17 @@ func (e *Engine) stageText(ctx context.Context, t *Task) (text stagedText, err e
 		text.body, err = json.Marshal(&taskBody{cmp.Or(t.Description, "a retry of "+t.ID), t.Metadata}, deterministic)
 	}
 	return text, err
+}
+
+// unerasedTextSeqs is textSeqs without the records that have lost their text already.
+func (e *Engine) unerasedTextSeqs(ctx context.Context, t *projection.Task) (seqs []uint64, err error) {
+	err = e.walkText(ctx, t, func(r *journal.Record, _ *projection.TaskUpdated) error {
+		if !r.Erased {
+			seqs = append(seqs, r.Seq)
+		}
+		return nil
+	})
+	return seqs, err
 }
 
 // retryStep is a RetryTask that has its new id.
@@ -99,7 +104,7 @@ func (c RetryTask) prepare(p *preparation) (_ step, err error) {
 func (s *retryStep) run(b *builder, _ *Reply) error {
 	old, err := b.existing(projection.TaskStreams+s.ID, s.ExpectRev)
 	if err == nil {
-		err = s.text.checkRetry(old)
+		err = s.text.checkRetry(b.tx, old)
 	}
 	if err != nil {
 		return err
@@ -132,14 +137,31 @@ func (s *retryStep) describe(r *commandRecords, reply *Reply) error {
 }
 
 // checkRetry refuses a task that cannot be retried, or whose text is no longer the staged one.
-func (text stagedText) checkRetry(t *projection.Task) error {
+func (text stagedText) checkRetry(tx *projection.Tx, t *projection.Task) error {
 	if err := t.CheckRetry(); err != nil {
 		return err
 	}
 	if text.body == nil || text.textSeq != t.TextSeq {
 		return Errorf(StaleRev, "task %q changed while it was being read; give the retry again, on its own", t.ID)
 	}
-	return nil
+	if len(text.seqs) < 2 { // An erasure then takes all of the text, and the retry can go on without it.
+		return nil
+	}
+	erased, err := text.isErased(tx)
+	if erased {
+		return Errorf(StaleRev, "some of the text of task %q is being erased; give the retry again when that has finished", t.ID)
+	}
+	return err
+}
+
+// isErased reports whether an erasure covers any of the text.
+func (text stagedText) isErased(tx *projection.Tx) (bool, error) {
+	for _, seq := range text.seqs {
+		if erasedAt, err := tx.ErasedAt(seq); err != nil || erasedAt != 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // retry emits a new task in the place of old. It returns how many dependents the batch had no room to move over.
@@ -166,14 +188,11 @@ func (b *builder) retry(old *projection.Task, id string, attempts int, text stag
 
 // toCopy returns the staged body, unless any of it has been erased since it was read.
 func (text stagedText) toCopy(b *builder, old *projection.Task) ([]byte, error) {
-	for _, seq := range text.seqs {
-		if erasedAt, err := b.tx.ErasedAt(seq); err != nil {
-			return nil, err
-		} else if erasedAt != 0 {
-			return json.Marshal(taskBody{Description: "a retry of " + old.ID})
-		}
+	erased, err := text.isErased(b.tx)
+	if erased {
+		return json.Marshal(taskBody{Description: "a retry of " + old.ID})
 	}
-	return text.body, nil
+	return text.body, err
 }
 
 // followRetries puts the latest retry of each task in its place, since one that
@@ -219,7 +238,7 @@ func (retrying) wants(t *projection.Task) bool {
 }
 
 func (r retrying) check(b *builder, t *projection.Task) error {
-	if err := r.texts[t.ID].checkRetry(t); err != nil {
+	if err := r.texts[t.ID].checkRetry(b.tx, t); err != nil {
 		return err
 	}
 	return b.tx.CheckSibling(t)

@@ -56,6 +56,19 @@ func TestARetryCopiesNoTextThatWasErasedBeforeItHasTheLock(t *testing.T) {
 	}
 }
 
+func TestARetryIsRefusedIfAnErasureOvertakesSomeOfItsText(t *testing.T) {
+	f := start(t, engine.Options{})
+	first := f.do(engine.CreateTask{ID: "t", To: "builder", Description: "an address"}).Seq
+	f.do(engine.UpdateTask{ID: "t", Description: "harmless"}, move("t", "failed"))
+	retry := engine.RetryTask{ID: "t", NewID: "again"}
+	_, err := f.overtaken(retry, func() { f.do(engine.Erase{Seqs: []uint64{first}, Reason: "private"}) })
+	wantCode(t, err, engine.StaleRev)
+	f.do(retry)
+	if again := f.task(engine.TaskQuery{ID: "again"}); again.Description != "harmless" {
+		t.Errorf("the retry has %q", again.Description)
+	}
+}
+
 func TestAnErasureReachesARetryThatCameBeforeItHasTheLock(t *testing.T) {
 	f := start(t, engine.Options{})
 	f.do(engine.CreateTask{ID: "t", To: "builder", Description: "an address"}, move("t", "failed"))
