@@ -120,9 +120,6 @@ func (s *eraseStep) run(b *builder, reply *Reply) error {
 	if err := s.warnOfSchedules(b.tx, reply); err != nil {
 		return err
 	}
-	if err := s.warnOfOutput(b.tx, reply); err != nil {
-		return err
-	}
 	reply.Erased = &Erased{}
 	for _, digest := range slices.SortedFunc(maps.Keys(s.plan.blobs), func(a, b journal.Hash) int { return slices.Compare(a[:], b[:]) }) {
 		switch shared, err := s.plan.shared(b.tx, digest); {
@@ -159,30 +156,16 @@ func (s *eraseStep) warnOfSchedules(tx *projection.Tx, reply *Reply) error {
 	})
 }
 
-// warnOfOutput names each task that loses text by seq, and has had an attempt, which may have printed that text.
-func (s *eraseStep) warnOfOutput(tx *projection.Tx, reply *Reply) error {
-	for _, stream := range s.plan.partial {
-		if len(reply.Warnings) >= maxWarnings {
-			break
-		}
-		t, err := tx.Task(stream)
-		if err != nil {
-			return err
-		}
-		if t.Terms().Attempts > 0 {
-			reply.Warnings = append(reply.Warnings, fmt.Sprintf(
-				"task %q has been run, and its traces and artifacts may hold the same text; erasing the task removes those too", t.ID))
-		}
-	}
-	return nil
-}
-
 func (e *Erased) count(data projection.Erasure) {
 	e.Records += len(data.Seqs)
 	e.Blobs += len(data.Blobs)
 }
 
 func (s *eraseStep) describe(r *commandRecords, reply *Reply) error {
+	if len(s.Seqs) > 0 {
+		reply.Warnings = append(reply.Warnings,
+			"this covers only the records with these seqs; a program that was given their text may have put it in a trace or an artifact, which erasing its task removes")
+	}
 	if s.DryRun {
 		return nil
 	}

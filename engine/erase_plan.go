@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/journal"
@@ -22,7 +21,6 @@ type erasurePlan struct {
 	lastNamer map[journal.Hash]int      // the last of the erasures to cover such a record, which is to list the blob
 	sharers   map[journal.Hash][]uint64 // those of the records that are neither chosen nor erased
 	untraced  []string                  // the claims whose live output it covers, and that had no trace
-	partial   []string                  // the streams of the tasks that lose text by seq, and so keep their blobs
 }
 
 // chosenRecord is what a plan needs to know of a record. It holds none of the text.
@@ -44,15 +42,12 @@ func (e *Engine) planErasure(ctx context.Context, c Erase) (*erasurePlan, error)
 		return nil, err
 	}
 	var records []chosenRecord
-	chosen, partial := map[uint64]bool{}, map[string]bool{}
+	chosen := map[uint64]bool{}
 	for i, subject := range subjects {
 		err := e.visitErasable(ctx, subject, c.Seqs, func(r *journal.Record) {
 			if !chosen[r.Seq] {
 				chosen[r.Seq] = true
 				records = append(records, chosenRecord{seq: r.Seq, erasure: i, hasBody: r.Body != nil, erased: r.Erased, blob: projection.BlobOf(r)})
-			}
-			if subject.IsZero() && r.Body != nil && strings.HasPrefix(r.Stream, projection.TaskStreams) {
-				partial[r.Stream] = true
 			}
 		})
 		if err != nil {
@@ -67,7 +62,7 @@ func (e *Engine) planErasure(ctx context.Context, c Erase) (*erasurePlan, error)
 	if err != nil {
 		return nil, err
 	}
-	plan.chosen, plan.untraced, plan.partial = chosen, untraced, slices.Sorted(maps.Keys(partial))
+	plan.chosen, plan.untraced = chosen, untraced
 	// A blob is in doubt if more records name it than were chosen.
 	doubtful := maps.Clone(plan.blobs)
 	for _, r := range records {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -122,17 +121,16 @@ func TestASharedBlobGoesWithTheLastRecordThatNamesIt(t *testing.T) {
 	}
 }
 
-func TestErasingBySeqWarnsOfEachTaskThatHasBeenRun(t *testing.T) {
+func TestErasingBySeqWarnsOfTheTracesThatItLeaves(t *testing.T) {
 	f := start(t, engine.Options{})
-	ran, waits := f.do(create("ran")).Seq, f.do(create("waits")).Seq
-	f.claim()
-	bySeq := engine.Erase{Seqs: []uint64{ran, waits}, Reason: "asked", DryRun: true}
-	if got := f.do(bySeq).Warnings; len(got) != 1 || !strings.Contains(got[0], `task "ran"`) {
-		t.Errorf("it warns %q", got)
+	bySeq := engine.Request{Key: "k", Command: engine.Erase{Seqs: []uint64{f.do(create("a")).Seq}, Reason: "asked"}}
+	for range 2 { // The second is a repeat.
+		if reply, err := f.Do(t.Context(), bySeq); err != nil || len(reply.Warnings) != 1 || !strings.Contains(reply.Warnings[0], "trace") {
+			t.Errorf("it warns %q, %v", reply.Warnings, err)
+		}
 	}
-	whole := f.do(eraseTask("ran")).Warnings
-	if got := slices.Concat(whole, f.do(bySeq).Warnings); len(got) != 0 {
-		t.Errorf("with the whole task erased, it warns %q", got)
+	if got := f.do(eraseTask("a")).Warnings; len(got) != 0 {
+		t.Errorf("erasing a whole task warns %q", got)
 	}
 }
 
