@@ -140,12 +140,18 @@ func decodeCommand[C Command](args []byte) (Command, error) {
 	return c, err
 }
 
-// argumentOptions do not look for repeated names, since parseRequest has refused those.
-var argumentOptions = sync.OnceValue(func() json.Options {
-	return json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true),
-		json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFunc(wholeNumber[int]), json.UnmarshalFunc(wholeNumber[uint64]),
-			json.UnmarshalFromFunc(spelledTime), json.UnmarshalFromFunc(spelledFilter))))
-})
+// argumentOptions are for most commands, and selectionOptions for those that have a Selection.
+var (
+	argumentOptions  = sync.OnceValue(func() json.Options { return optionsWith(nil) })
+	selectionOptions = sync.OnceValue(func() json.Options { return optionsWith(json.UnmarshalFromFunc(selectionValue)) })
+)
+
+// optionsWith returns options that try some unmarshalers before those of all commands.
+// They do not look for repeated names, since parseRequest has refused those.
+func optionsWith(first *json.Unmarshalers) json.Options {
+	return json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true), json.WithUnmarshalers(
+		json.JoinUnmarshalers(first, json.UnmarshalFunc(wholeNumber[int]), json.UnmarshalFunc(wholeNumber[uint64]), json.UnmarshalFromFunc(spelledTime))))
+}
 
 // wholeNumber reads 2.0 as 2, since some languages write every number so.
 func wholeNumber[N int | uint64](text []byte, n *N) error {
@@ -177,34 +183,15 @@ func spelledTime(dec *jsontext.Decoder, t *time.Time) error {
 	return err
 }
 
-// spelledFilter reads a filter's values with filterValue.
-func spelledFilter(dec *jsontext.Decoder, f *TaskFilter) error {
-	if dec.PeekKind() != '{' {
-		return errors.ErrUnsupported
-	}
-	type fields TaskFilter
-	return json.UnmarshalDecode(dec, (*fields)(f), json.WithUnmarshalers(json.JoinUnmarshalers(json.UnmarshalFromFunc(filterValue), json.UnmarshalFromFunc(spelledTime))))
-}
-
-// filterValue takes one string for a list, as a listing does. It refuses null, which is usually an
-// unset variable, and would widen the selection if it were taken as left out.
-func filterValue(dec *jsontext.Decoder, into any) error {
-	switch list, isList := into.(*[]string); {
-	case dec.PeekKind() == 'n':
-		return Errorf(InvalidArgument, "a filter takes no null; give a value, or leave it out")
-	case isList && dec.PeekKind() == '"':
-		token, err := dec.ReadToken()
-		*list = []string{token.String()}
-		return err
-	}
-	return errors.ErrUnsupported
-}
-
 func decodeArgs[T any](args []byte, into *T) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if err := json.Unmarshal(args, into, argumentOptions()); err != nil {
+	options := argumentOptions
+	if _, selects := any(into).(interface{ selectsTasks() }); selects {
+		options = selectionOptions
+	}
+	if err := json.Unmarshal(args, into, options()); err != nil {
 		return invalidRequest(err)
 	}
 	return nil

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/taskjournal/taskjournal/projection"
@@ -58,51 +56,6 @@ func (f *TaskFilter) picksAll() bool {
 
 func (f *TaskFilter) isAboutText() bool {
 	return len(f.Texts)+len(f.Searches)+len(f.Metadata)+len(f.MetadataIn) > 0
-}
-
-// checkMetadata refuses a filter that asks about no key, or about a key with no value.
-func (f *TaskFilter) checkMetadata() error {
-	if f.Metadata != nil && len(f.Metadata) == 0 || f.MetadataIn != nil && len(f.MetadataIn) == 0 {
-		return Errorf(InvalidArgument, "the filter's metadata has no key; give one, or leave it out")
-	}
-	for key, value := range f.Metadata {
-		if key == "" || value == "" {
-			return Errorf(InvalidArgument, "the filter's metadata has an empty key or value; give both, or leave it out")
-		}
-	}
-	for key, choices := range f.MetadataIn {
-		if len(choices) == 0 {
-			return Errorf(InvalidArgument, "the filter has no value for the metadata key %q; give one, or leave it out", key)
-		}
-	}
-	return nil
-}
-
-// givenEmpty reports whether a list was given with no value. Its sender means no task, and
-// taking it as left out would pick them all.
-func givenEmpty(list []string) bool { return list != nil && len(list) == 0 }
-
-func (s *Selection) check() error {
-	lists := [][]string{s.Filter.States, s.Filter.Agents, s.Filter.Parents, s.Filter.Texts, s.Filter.Searches, s.Filter.Needs}
-	hasNoWord := func(search string) bool { return strings.TrimSpace(search) == "" }
-	switch {
-	case len(s.IDs) == 0 && s.Filter.picksAll():
-		return Errorf(InvalidArgument, "no task is named; give ids, or a filter such as a state or an agent")
-	case len(s.IDs) > 0 && !s.Filter.picksAll():
-		return Errorf(InvalidArgument, "give ids or a filter, and not both")
-	case len(s.IDs) > maxListed:
-		return tooMany("ids", maxListed)
-	case slices.Contains(slices.Concat(lists...), ""), slices.ContainsFunc(s.Filter.Searches, hasNoWord): // An unset variable would otherwise pick every task.
-		return Errorf(InvalidArgument, "a value of the filter is empty; give one, or leave it out")
-	case givenEmpty(s.IDs), slices.ContainsFunc(lists, givenEmpty):
-		return Errorf(InvalidArgument, "the list of ids or a list of the filter is empty; give it a value, or leave it out")
-	}
-	for _, id := range s.IDs {
-		if err := checkName("an id", id); err != nil {
-			return err
-		}
-	}
-	return s.Filter.checkMetadata()
 }
 
 // Selected tells what a command for many tasks did, or would do.

@@ -30,6 +30,7 @@ func TestASelectionNamesItsTasksInOneWay(t *testing.T) {
 		{Filter: engine.TaskFilter{Pending: true, States: []string{}}}, {Filter: engine.TaskFilter{Pending: true, Parents: []string{}}},
 		{Filter: engine.TaskFilter{Pending: true, Texts: []string{}}}, {Filter: engine.TaskFilter{Pending: true, Metadata: map[string]string{}}},
 		{Filter: engine.TaskFilter{Pending: true, MetadataIn: map[string][]string{}}}, {Filter: engine.TaskFilter{Metadata: map[string]string{"k": ""}}},
+		{Filter: engine.TaskFilter{MetadataIn: map[string][]string{"k": {""}}}}, {Filter: engine.TaskFilter{MetadataIn: map[string][]string{"": {"v"}}}},
 	} {
 		f.refused(engine.InvalidArgument, "", engine.CancelTasks{Selection: s})
 		f.refused(engine.InvalidArgument, "", engine.RetryTasks{Selection: s})
@@ -57,6 +58,11 @@ func TestAFilterInJSONIsSpelledAsAListingIsAndTakesNoNull(t *testing.T) {
 	for _, member := range []string{`"agent":null`, `"agent":[null]`, `"until":null`, `"unresolved":null`, `"metadata":null`, `"metadata":{"k":null}`} {
 		if _, err := parse(`{"pending":true,` + member + `}`); err == nil || !strings.Contains(err.Error(), "takes no null") {
 			t.Errorf("%s gives %v", member, err)
+		}
+	}
+	for _, rest := range []string{`{"pending":true},"dry_run":null`, `{"pending":true},"ids":null`, `{"pending":true,"until":"0001-01-01T00:00:00Z"}`} {
+		if _, err := parse(rest); err == nil || !strings.Contains(err.Error(), "leave it out") {
+			t.Errorf("%s gives %v", rest, err)
 		}
 	}
 }

@@ -53,6 +53,9 @@ export class Connection {
   protected async call<Result>(action: string, routes: Map<string, Route>, args: object, options: CallOptions = {}): Promise<Result> {
     const route = routes.get(action);
     const fields: Record<string, unknown> = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== undefined));
+    if (fields.filter) { // Left out, an unset value would select more tasks. The journal refuses a null.
+      fields.filter = JSON.parse(JSON.stringify(fields.filter, (_, value: unknown) => value ?? null)) as unknown;
+    }
     // A renewal that arrives twice does no harm, and a key would be kept for ever.
     const ownKey = fields.key === undefined && (route ? action === "artifact.upload" : action !== "inbox.renew");
     if (ownKey) {

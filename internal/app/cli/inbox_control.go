@@ -42,11 +42,14 @@ func (a *app) inboxResume() *cobra.Command {
 func (a *app) switchCommand(s spec, done string, command func(engine.PauseInbox) engine.Command) *cobra.Command {
 	var fields engine.PauseInbox
 	c := a.keyedCommand(s, func(args []string) (_ engine.Command, err error) {
-		if len(args) > 0 && fields.Agent != "" || fields.All == (len(args) > 0 || fields.Agent != "") {
-			return nil, usage("name an agent or give --all, and not both")
+		if len(args) > 0 && fields.Agent != "" {
+			return nil, usage("the agent is named twice; give it as an argument or with --agent")
 		}
 		if len(args) > 0 {
 			fields.Agent = args[0]
+		}
+		if fields.All == (fields.Agent != "") {
+			return nil, usage("name an agent or give --all, and not both")
 		}
 		fields.Reason, err = a.text("reason", fields.Reason, engine.MaxTextBytes)
 		return command(fields), err

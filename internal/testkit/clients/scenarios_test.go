@@ -249,6 +249,7 @@ var scenarios = map[string]func(*fleet){
 		p.send("wait", `{"id":".."}`)
 		f.do(engine.CancelTasks{Selection: engine.Selection{IDs: []string{".."}}})
 		p.next(`"state":"canceled".*"description":"One"`)
+		p.call("task.cancel", `{"filter":{"pending":true,"agent":null}}`, `"error":"Refusal".*takes no null`)
 		p.call("task.cancel", `{"ids":["a/b ?"]}`, `"selected"`)
 		head := p.call("log.head", `{}`, `"seq":(\d+)`)
 		p.call("follow", `{"after":1,"count":3}`, `"seq":2.*"seq":3.*18446744073709551617`)

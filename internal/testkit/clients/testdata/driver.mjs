@@ -81,6 +81,9 @@ async function call(method, args) {
       }
     }
   }
+  if (args.filter?.agent === null) { // This is what Python's None stands for here.
+    args.filter.agent = undefined;
+  }
   const result = await journal[method.replace(/[._](.)/g, (_, letter) => letter.toUpperCase())](args);
   return Buffer.isBuffer(result) ? result.toString("base64") : result;
 }
