@@ -12,9 +12,9 @@ import (
 	"github.com/taskjournal/taskjournal/projection"
 )
 
-// UpdateTask changes an open task. A zero field changes nothing, and without a key nothing is written
-// if the task is as it asks already, unless it gives text, which is not compared. A task that is held keeps its agent. Its other changes apply
-// to later attempts. A mission's dispatch keeps its agent, its attempts and its description.
+// UpdateTask changes an open task. A zero field changes nothing. Without a key nothing is written if the
+// task is as it asks already, unless it gives text, which is not compared. A task that is held keeps its agent.
+// Its other changes apply to later attempts. A mission's dispatch keeps its agent, its attempts and its description.
 type UpdateTask struct {
 	ID       string `json:"id"`
 	To       string `json:"to,omitzero"`
