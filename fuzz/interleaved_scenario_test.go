@@ -48,6 +48,7 @@ func newInterleaving(seed uint64, fault func(int, simdisk.Op) simdisk.Fate) *int
 		base = newSteeringScenario
 	}
 	s := &interleaving{scenario: base(seed, fault), mayExist: map[string]bool{}, synced: logContent{tasks: map[string]bool{}}}
+	s.untold = map[string]bool{}
 	s.engines = 1 + s.random.IntN(3)
 	s.writers = 2 + s.random.IntN(7)
 	s.groupBytes = []int{0, 1500}[s.random.IntN(2)]
@@ -70,7 +71,7 @@ func (s *interleaving) run(seed uint64) error {
 		}
 		engines.Wait()
 		s.disk.PowerLoss()
-		s.disk.Fault = nil
+		s.disk.Fault, s.untold = nil, nil // No commit is under way now, so every query must see them.
 		if s.violation == nil {
 			s.report(s.checkRefused())
 			s.report(s.judge())
@@ -202,9 +203,11 @@ func (c *session) write() error {
 			c.explain(result.Err)
 			continue
 		}
-		if seq, ok := c.acked[key]; ok && seq != result.Reply.Seq {
+		seq, before := c.acked[key]
+		if before && seq != result.Reply.Seq {
 			return fmt.Errorf("%s was acknowledged at seq %d, and its retry gives %+v", key, seq, result.Reply)
 		}
+		c.untold[key] = !alive && (!before || c.untold[key])
 		c.acked[key], newest = result.Reply.Seq, max(newest, result.Reply.Seq)
 		if alive && c.headFaults == headFaults && !result.Reply.Deduplicated {
 			c.witnessed = max(c.witnessed, result.Reply.Seq)
@@ -280,10 +283,11 @@ func (c *session) query() error {
 		return c.requireShownSynced("a count", records)
 	}
 	id := c.newestTask()
-	seq := c.acked[strings.TrimSuffix(id, "b")]
+	key := strings.TrimSuffix(id, "b")
+	seq, untold := c.acked[key], c.untold[key]
 	task, err := c.engine.State(ctx, id)
 	switch missing := errors.Is(err, engine.NotFound); {
-	case missing && seq == 0:
+	case missing && (seq == 0 || untold):
 		return nil
 	case missing:
 		return fmt.Errorf("%w: %s, at seq %d", errMissed, id, seq)

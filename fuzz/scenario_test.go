@@ -50,7 +50,10 @@ type scenario struct {
 	violation   error
 	asked       []engine.Request  // each creates a pair of tasks, atomically
 	acked       map[string]uint64 // by key
-	shown       journal.Position  // the furthest that any reader has been shown
+	// untold has the keys in acked whose process had ended before it could reply. They are
+	// durable, but head may not cover them, and so a query need not see them yet.
+	untold map[string]bool
+	shown  journal.Position // the furthest that any reader has been shown
 	// After a failed sync, a reader may be shown what a power loss then takes.
 	syncFailed bool
 
@@ -274,6 +277,7 @@ var errMissed = errors.New("a query misses an acknowledged command")
 // read requires that a query sees all that was acknowledged, and no half batch.
 func (s *scenario) read(e *engine.Engine) error {
 	ctx, acked := context.Background(), maps.Clone(s.acked)
+	maps.DeleteFunc(acked, func(key string, _ uint64) bool { return s.untold[key] })
 	page, err := e.Tasks(ctx, engine.TaskListQuery{Limit: 1000})
 	if err != nil {
 		return err
